@@ -1,0 +1,1 @@
+"""The plumbing that a self-hosted Kubernetes cluster lacks."""
