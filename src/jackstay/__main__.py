@@ -1,0 +1,5 @@
+import sys
+
+from jackstay.cli import main
+
+sys.exit(main())

@@ -1,0 +1,295 @@
+"""Typed verbs, straight to the API server."""
+
+import os
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
+from urllib.parse import quote
+
+import msgspec
+
+from jackstay.kube.errors import Conflict, NotFound, NotServed
+from jackstay.kube.model import Json, Key, Model, R, Resource, as_json
+from jackstay.kube.patch import JsonPatch, difference
+from jackstay.kube.session import DEADLINE, Session, failure
+
+_PAGE = 250
+_WATCH_SECONDS = 600
+# The server sends a bookmark every minute, so a longer silence means a dead connection.
+_WATCH_SILENCE = 90
+_CONFLICT_TRIES = 5
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which objects of a kind a list or watch covers. The selectors are in kubectl's syntax."""
+
+    namespace: str = ""
+    labels: str = ""
+    fields: str = ""
+
+    def query(self, **more: str) -> dict[str, str]:
+        query = {"labelSelector": self.labels, "fieldSelector": self.fields, **more}
+        return {key: value for key, value in query.items() if value}
+
+
+class _PageMetadata(Model):
+    resource_version: str
+    token: str = msgspec.field(default="", name="continue")
+
+
+class Page(Model):
+    metadata: _PageMetadata
+    # Decoded one by one, so that a bad item does not fail the rest.
+    items: list[msgspec.Raw] | None = None
+
+
+class WatchEvent(Model):
+    type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"]
+    object: msgspec.Raw
+
+
+@cache
+def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
+def decode(kind: type[R], raw: bytes | msgspec.Raw) -> R:
+    found: R = _decoder(kind).decode(raw)
+    return found
+
+
+def _path(kind: type[Resource], namespace: str, name: str = "", subresource: str = "") -> str:
+    api = kind.api
+    path = f"/apis/{api.api_version}" if api.group else f"/api/{api.version}"
+    if api.namespaced and namespace:
+        path += f"/namespaces/{quote(namespace, safe='')}"
+    return "/".join(filter(None, (path, api.plural, quote(name, safe=""), subresource)))
+
+
+class Client:
+    """Reads and writes objects. Every write returns the object as the server then has it."""
+
+    def __init__(self, session: Session, *, name: str = "jackstay") -> None:
+        self.session = session
+        self.name = name
+
+    @staticmethod
+    @asynccontextmanager
+    async def connect(
+        kubeconfig: str | os.PathLike[str] | None = None, *, context: str | None = None
+    ) -> AsyncIterator["Client"]:
+        """Use the given file, else `KUBECONFIG`, else the pod's service account, else `~/.kube/config`."""
+        async with Session.open(kubeconfig, context) as session:
+            yield Client(session)
+
+    @property
+    def namespace(self) -> str:
+        """The namespace of our pod, or of the kubeconfig's context."""
+        return self.session.credentials.namespace
+
+    async def serves(self, kind: type[Resource]) -> bool:
+        """Whether the API server knows this version of the kind."""
+        try:
+            found = msgspec.json.decode(await self._read(_path(kind, "").rpartition("/")[0]))
+        except NotFound:
+            return False
+        return any(resource["name"] == kind.api.plural for resource in found["resources"])
+
+    async def get(self, kind: type[R], key: Key) -> R | None:
+        try:
+            return decode(kind, await self._read(_path(kind, *key))) if key.name else None
+        except NotFound:
+            return None
+
+    async def list(self, kind: type[R], *, namespace: str = "", labels: str = "", fields: str = "") -> list[R]:
+        pages = self.pages(kind, Scope(namespace, labels, fields))
+        return [decode(kind, item) async for page in pages for item in page.items or ()]
+
+    async def pages(self, kind: type[Resource], scope: Scope) -> AsyncIterator[Page]:
+        """Yield a consistent list, a page at a time so that its JSON is never all in memory."""
+        token = ""
+        while True:
+            query = scope.query(limit=str(_PAGE), **{"continue": token})
+            try:
+                page: Page = _decoder(Page).decode(await self._read(_path(kind, scope.namespace), query))
+            except NotFound as error:
+                message = f"the cluster does not serve {kind.api.name} at {kind.api.version}; install its CRD"
+                raise NotServed(error.code, error.reason, message) from error
+            yield page
+            if not (token := page.metadata.token):
+                return
+
+    async def changes(self, kind: type[Resource], scope: Scope, since: int) -> AsyncGenerator[WatchEvent, None]:
+        """Yield the events of one watch, which the server ends after some minutes."""
+        query = scope.query(
+            watch="true",
+            resourceVersion=str(since),
+            allowWatchBookmarks="true",
+            timeoutSeconds=str(_WATCH_SECONDS),
+        )
+        async with self.session.request(
+            "GET",
+            _path(kind, scope.namespace),
+            query=query,
+            deadline=_WATCH_SECONDS + DEADLINE,
+            silence=_WATCH_SILENCE,
+        ) as response:
+            async for line in response.content:
+                event: WatchEvent = _decoder(WatchEvent).decode(line)
+                if event.type == "ERROR":
+                    raise failure(500, bytes(event.object))
+                yield event
+
+    async def create(self, new: R, *, timeout: float | None = None) -> R:
+        """Create the object. With `timeout`, the server itself gives up after that many seconds."""
+        query = {"timeout": f"{timeout}s"} if timeout else {}
+        return await self._write(type(new), "POST", _path(type(new), new.namespace), new.manifest(), query=query)
+
+    async def apply(self, wanted: R) -> R:
+        """Create the object, or take over the fields that it sets (server-side apply, forced)."""
+        return await self._write(
+            type(wanted),
+            "PATCH",
+            _path(type(wanted), *wanted.key),
+            wanted.manifest(),
+            content_type="application/apply-patch+yaml",
+            query={"force": "true"},
+        )
+
+    async def patch(
+        self,
+        target: R,
+        patch: Mapping[str, Any] | JsonPatch,
+        *,
+        subresource: str = "",
+        strategic: bool = False,
+    ) -> R:
+        """Send a JSON patch, or a merge patch.
+
+        A merge patch carries the target's UID, so it never lands on a later object of the same name. `strategic`
+        merges the lists of a built-in kind by their keys.
+        """
+        body: object
+        if isinstance(patch, JsonPatch):
+            form, body = "json", patch.operations
+        else:
+            form, body = "strategic-merge" if strategic else "merge", patch
+            if uid := target.metadata.uid:
+                body = {**patch, "metadata": {"uid": uid, **patch.get("metadata", {})}}
+        path = _path(type(target), *target.key, subresource)
+        return await self._write(type(target), "PATCH", path, body, content_type=f"application/{form}-patch+json")
+
+    async def change(self, old: R, new: R, *, subresource: str = "") -> R:
+        """Write the difference, if there is one. Raise `Conflict` if the object is no longer `old`."""
+        if old == new or not (patch := difference(as_json(old), as_json(new))):
+            return old
+        patch.setdefault("metadata", {})["resourceVersion"] = old.metadata.resource_version
+        return await self.patch(old, patch, subresource=subresource)
+
+    async def set_status(self, target: R, status: Model) -> R:
+        """Write the status if it differs. Raise `Conflict` if the object changed after it was read."""
+        return await self.change(target, target.replace(status=status), subresource="status")
+
+    async def update(self, target: R, edit: Callable[[Json], object], *, subresource: str = "") -> R:
+        """Read the whole object, let `edit` change it in place, and put it back: for roles without `patch`."""
+        kind = type(target)
+
+        async def attempt() -> R:
+            raw = await self._read(_path(kind, *target.key))
+            whole = msgspec.json.decode(raw)
+            _require_same(target, whole["metadata"]["uid"])
+            edit(whole)
+            if whole == msgspec.json.decode(raw):
+                return decode(kind, raw)
+            return await self._write(kind, "PUT", _path(kind, *target.key, subresource), whole)
+
+        for _ in range(_CONFLICT_TRIES - 1):
+            try:
+                return await attempt()
+            except Conflict:
+                continue
+        return await attempt()
+
+    async def delete(self, target: Resource, *, foreground: bool = False) -> None:
+        """Delete this very object. That it is gone already is a success."""
+        options: Json = {"propagationPolicy": "Foreground" if foreground else "Background"}
+        if uid := target.metadata.uid:
+            options["preconditions"] = {"uid": uid}
+        try:
+            answer = await self._send("DELETE", _path(type(target), *target.key), options)
+        except (NotFound, Conflict):  # A conflict means that another object has the name now.
+            self._saw_gone(target)
+            return
+        left = decode(Resource, answer)
+        if left.deleting:
+            self._saw(decode(type(target), answer))
+        else:
+            self._saw_gone(target)
+
+    async def add_finalizer(self, target: R, name: str) -> R:
+        """Add the finalizer unless it is there or the object is being deleted, when none can be added."""
+        return await self._edit_finalizers(
+            target, lambda now: () if now.deleting or name in now.metadata.finalizers else (name,), ()
+        )
+
+    async def remove_finalizer(self, target: R, *names: str) -> R:
+        """Remove those of the finalizers that are there. That the object is gone is a success."""
+        try:
+            return await self._edit_finalizers(target, lambda _: (), names)
+        except NotFound:
+            self._saw_gone(target)
+            return target
+
+    async def _edit_finalizers(
+        self, target: R, missing: Callable[[R], tuple[str, ...]], unwanted: tuple[str, ...]
+    ) -> R:
+        def attempt(now: R) -> Awaitable[R]:
+            kept = tuple(name for name in now.metadata.finalizers if name not in unwanted)
+            return self.change(now, now.replace(metadata=now.metadata.replace(finalizers=kept + missing(now))))
+
+        for _ in range(_CONFLICT_TRIES - 1):
+            try:
+                return await attempt(target)
+            except Conflict:
+                current = decode(type(target), await self._read(_path(type(target), *target.key)))
+                _require_same(target, current.metadata.uid)
+                target = current
+        return await attempt(target)
+
+    async def _read(self, path: str, query: Mapping[str, str] | None = None) -> bytes:
+        async with self.session.request("GET", path, query=query) as response:
+            return await response.read()
+
+    async def _write(
+        self,
+        kind: type[R],
+        method: str,
+        path: str,
+        body: object,
+        *,
+        content_type: str = "application/json",
+        query: Mapping[str, str] | None = None,
+    ) -> R:
+        query = {"fieldManager": self.name, **(query or {})}
+        written = decode(kind, await self._send(method, path, body, content_type=content_type, query=query))
+        self._saw(written)
+        return written
+
+    async def _send(self, method: str, path: str, body: object, **options: Any) -> bytes:
+        """Make a request that changes something."""
+        async with self.session.request(method, path, body=msgspec.json.encode(body), **options) as response:
+            return await response.read()
+
+    def _saw(self, written: Resource) -> None:
+        """Take note of the outcome of a write. A client with caches overrides this."""
+
+    def _saw_gone(self, deleted: Resource) -> None:
+        """Take note of a deletion. A client with caches overrides this."""
+
+
+def _require_same(expected: Resource, uid: str) -> None:
+    if expected.metadata.uid not in ("", uid):
+        raise NotFound(404, "NotFound", f"{expected.api.kind} {expected.key} was deleted and made again")

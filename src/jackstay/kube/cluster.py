@@ -1,0 +1,71 @@
+"""The cluster as one part sees it: shared caches to read, and a client whose writes show in them at once."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from jackstay.kube.cache import Cache
+from jackstay.kube.client import Client, Scope
+from jackstay.kube.events import Recorder
+from jackstay.kube.informer import Informer
+from jackstay.kube.model import R, Resource
+from jackstay.kube.patch import contains
+
+_APPLIED = "jackstay.dev/applied"
+
+
+class Informers:
+    """One informer for each kind and scope, however many parts ask for it."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._by_kind: dict[type[Resource], dict[Scope, Informer[Any]]] = {}
+
+    def __iter__(self) -> Iterator[Informer[Any]]:
+        return (informer for scopes in self._by_kind.values() for informer in scopes.values())
+
+    def get(self, kind: type[R], scope: Scope) -> Informer[R]:
+        scopes = self._by_kind.setdefault(kind, {})
+        if scope not in scopes:
+            scopes[scope] = Informer(self._client, Cache(kind, scope))
+        return scopes[scope]
+
+    def caches(self, kind: type[R]) -> list[Cache[R]]:
+        return [informer.cache for informer in self._by_kind.get(kind, {}).values()]
+
+
+class Cluster(Client):
+    def __init__(self, client: Client, informers: Informers, name: str) -> None:
+        super().__init__(client.session, name=name)
+        self.informers = informers
+        self.events = Recorder(self, name)
+
+    def cache(self, kind: type[R], *, namespace: str = "", labels: str = "", fields: str = "") -> Cache[R]:
+        """Return the shared cache of a kind. Ask before the manager runs, which fills it and keeps it current."""
+        scope = Scope(namespace if kind.api.namespaced else "", labels, fields)
+        return self.informers.get(kind, scope).cache
+
+    async def refresh(self, cache: Cache[R]) -> None:
+        """Make the cache show all that was stored before this call, however far its watch lags."""
+        await self.informers.get(cache.kind, cache.scope).refresh()
+
+    async def ensure(self, wanted: R) -> R:
+        """Apply the object, unless a cache shows it as we last applied it and nobody has changed our fields."""
+        digest = hashlib.sha256(msgspec.json.encode(wanted, order="sorted")).hexdigest()[:16]
+        # Containment cannot show that we no longer want a field; the digest does.
+        annotations = {**wanted.metadata.annotations, _APPLIED: digest}
+        wanted = wanted.replace(metadata=wanted.metadata.replace(annotations=annotations))
+        for cache in self.informers.caches(type(wanted)):
+            if (live := cache.get(wanted.key)) and contains(live.manifest(), wanted.manifest()):
+                return live
+        return await self.apply(wanted)
+
+    def _saw(self, written: Resource) -> None:
+        for cache in self.informers.caches(type(written)):
+            cache.written(written)
+
+    def _saw_gone(self, deleted: Resource) -> None:
+        for cache in self.informers.caches(type(deleted)):
+            cache.deleted(deleted)

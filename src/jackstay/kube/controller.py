@@ -1,0 +1,217 @@
+"""Runs a reconciler over the objects of one kind, again whenever something that it depends on changes."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar
+
+from jackstay.kube.cache import Cache
+from jackstay.kube.cluster import Cluster
+from jackstay.kube.conditions import Condition, with_conditions
+from jackstay.kube.errors import Blocked, Conflict, KubeError, NotFound
+from jackstay.kube.model import Key, R, Resource
+from jackstay.kube.queue import Queue
+
+log = logging.getLogger(__name__)
+
+Other = TypeVar("Other", bound=Resource)
+
+working_on: ContextVar[tuple[str, Key] | None] = ContextVar("working_on", default=None)
+"""The controller and object of the running pass, for the log."""
+
+
+@dataclass(frozen=True)
+class Again:
+    """Returned by a reconciler that is due again at a known time, whether or not anything changes."""
+
+    after: float
+
+
+Reconciler = Callable[[R], Awaitable[Again | None]]
+
+
+class Controller(Generic[R]):
+    """Calls `reconcile(object)` with an object's current state, never with an event.
+
+    - Passes over one object never overlap; up to `workers` objects are served side by side.
+    - A pass that raises `Blocked` is not retried. One that raises anything else, or outlasts `deadline`, is
+      retried with back-off. Either gives a warning event, and turns `condition` False if one is named. Turning
+      it True is left to the reconciler, which can do so in the one status write that it makes anyway.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        source: Cache[R],
+        reconcile: Reconciler[R],
+        *,
+        name: str,
+        condition: str | None,
+        workers: int,
+        deadline: float,
+    ) -> None:
+        self.name = name
+        self.cache = source
+        self._cluster = cluster
+        self._reconcile = reconcile
+        self._condition = condition
+        self._workers = workers
+        self._deadline = deadline
+        self._queue: Queue[Key] | None = None
+        self._wanted: Callable[[R], bool] = lambda _: True
+        self._finalizer: tuple[str, Reconciler[R]] | None = None
+        self._gone: Callable[[Key], Awaitable[Again | None]] | None = None
+        self._remembered: Callable[[], Iterable[Key]] = tuple
+        source.listen(self._changed)
+        cluster.informers.get(source.kind, source.scope).on_malformed.append(self._malformed)
+
+    def only(self, wanted: Callable[[R], bool]) -> Self:
+        """Leave alone the objects that fail this test, whatever wakes them."""
+        self._wanted = wanted
+        return self
+
+    def owns(self, children: type[Other] | Cache[Other]) -> Self:
+        """Wake an object when a child that it controls changes."""
+        kind = self.cache.kind
+
+        def parent(child: Other) -> Iterable[Key]:
+            if (owner := child.controller) and owner.is_a(kind):
+                yield Key(child.namespace if kind.api.namespaced else "", owner.name)
+
+        return self.watches(children, parent)
+
+    def watches(
+        self,
+        others: type[Other] | Cache[Other],
+        wake: Callable[[Other], Iterable[Key]],
+        *,
+        on: Callable[[Other], object] | None = None,
+        after: float = 0,
+    ) -> Self:
+        """When one of `others` changes, wake the keys that `wake` gives for its old and for its new state.
+
+        With `on`, an edit counts only if it changes what `on` returns. With `after`, the changes of so many
+        seconds are served by one pass.
+        """
+
+        def changed(old: Other | None, new: Other | None) -> None:
+            if self._queue is None or (on and old and new and on(old) == on(new)):
+                return
+            for state in filter(None, (old, new)):
+                for key in wake(state):
+                    self.wake(key, after=after)
+
+        (others if isinstance(others, Cache) else self._cluster.cache(others)).listen(changed)
+        return self
+
+    def finalizer(self, name: str, clean_up: Reconciler[R]) -> Self:
+        """Hold each object by this finalizer, from before its first pass until `clean_up` has returned None."""
+        self._finalizer = (name, clean_up)
+        return self
+
+    def when_gone(
+        self,
+        forget: Callable[[Key], Awaitable[Again | None]],
+        *,
+        remembered: Callable[[], Iterable[Key]] = tuple,
+    ) -> Self:
+        """Call `forget` for a key that has no object. `remembered` gives keys to look at on each start."""
+        self._gone, self._remembered = forget, remembered
+        return self
+
+    def wake(self, key: Key, *, after: float = 0) -> None:
+        """Ask for a pass. While the controller is not running there is no need: it starts with them all."""
+        if self._queue is not None:
+            self._queue.add(key, after=after)
+
+    async def run(self) -> None:
+        self._queue = queue = Queue[Key]()
+        try:
+            oldest_first = sorted(self.cache, key=lambda each: (each.metadata.creation_timestamp, each.revision))
+            for key in (*(each.key for each in oldest_first), *self._remembered()):
+                queue.add(key)
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(self._workers):
+                    workers.create_task(self._work(queue))
+        finally:
+            self._queue = None
+
+    def _changed(self, old: R | None, new: R | None) -> None:
+        if (changed := new or old) and self._wanted(changed):
+            self.wake(changed.key)
+
+    def _malformed(self, bare: Resource, problem: str) -> None:
+        self._cluster.events.record(self.cache.kind.api, bare.metadata, "Warning", "InvalidSpec", problem)
+
+    async def _work(self, queue: Queue[Key]) -> None:
+        while True:
+            key = await queue.take()
+            working_on.set((self.name, key))
+            queue.done(key, failed=not await self._attempt(key))
+
+    async def _attempt(self, key: Key) -> bool:
+        """Make one pass, and return whether it needs no retry."""
+        subject = self.cache.get(key)
+        try:
+            async with asyncio.timeout(self._deadline):
+                again = await self._pass(key, subject)
+        except Blocked as blocked:
+            return await self._report(subject, blocked.reason, str(blocked))
+        except Conflict:
+            return False  # Routine: our copy was behind.
+        except Exception as error:
+            if isinstance(error, NotFound) and subject and await self._is_gone(subject):
+                return True
+            foreseen = isinstance(error, KubeError | OSError)
+            message = str(error) or f"no result within {self._deadline:g} s"
+            log.error("will try again: %s", message, exc_info=not foreseen)
+            await self._report(subject, "ReconcileError", message if foreseen else repr(error))
+            return False
+        if again:
+            self.wake(key, after=again.after)
+        return True
+
+    async def _pass(self, key: Key, subject: R | None) -> Again | None:
+        if subject is None:
+            return await self._gone(key) if self._gone else None
+        if not self._wanted(subject):
+            return None
+        if self._finalizer is None:
+            return await self._reconcile(subject)
+        name, clean_up = self._finalizer
+        subject = await self._cluster.add_finalizer(subject, name)
+        if not subject.deleting:
+            return await self._reconcile(subject)
+        if name not in subject.metadata.finalizers:
+            return None
+        if not (again := await clean_up(subject)):
+            await self._cluster.remove_finalizer(subject, name)
+        return again
+
+    async def _is_gone(self, subject: R) -> bool:
+        try:
+            return await self._cluster.get(self.cache.kind, subject.key) is None
+        except Exception:
+            return False
+
+    async def _report(self, subject: R | None, reason: str, message: str) -> bool:
+        """Show a failure on its object, and return whether that is done."""
+        # The pass may have written to the object since it was given this copy.
+        current: Any = subject and self.cache.get(subject.key)
+        if subject is None or current is None or current.metadata.uid != subject.metadata.uid:
+            return True
+        if self._condition:
+            failed = Condition.of(subject, self._condition, False, reason, message)
+            conditions = with_conditions(current.status.conditions, failed)
+            if conditions == current.status.conditions:
+                return True
+            try:
+                await self._cluster.set_status(current, current.status.replace(conditions=conditions))
+            except KubeError as error:
+                log.debug("cannot set the condition %s: %s", self._condition, error)
+                return False
+        log.info("%s: %s", reason, message)
+        self._cluster.events.warning(subject, reason, message)
+        return True

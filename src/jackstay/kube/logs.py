@@ -1,0 +1,31 @@
+"""Logs as JSON lines, each with the controller and the object that it is about."""
+
+import logging
+from datetime import UTC, datetime
+
+import msgspec
+
+from jackstay.kube.controller import working_on
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "ts": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "msg": record.getMessage(),
+        }
+        if work := working_on.get():
+            line |= {"controller": work[0], "key": str(work[1])}
+        if record.exc_info:
+            line["stacktrace"] = self.formatException(record.exc_info)
+        return msgspec.json.encode(line).decode()
+
+
+def configure_logging(level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonLines())
+    # Libraries stay at warnings: their debug lines can hold credentials.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("jackstay").setLevel(level.upper())

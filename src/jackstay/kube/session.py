@@ -1,0 +1,121 @@
+"""HTTP to one API server: authentication, deadlines, and failures as our own errors."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+
+import aiohttp
+import msgspec
+
+from jackstay.kube import credentials, errors
+from jackstay.kube.credentials import Credentials
+
+DEADLINE = 30.0
+# Room for the largest object that etcd stores, on one line of a watch.
+_READ_BUFFER = 2 * 1024 * 1024
+_ERRORS = {
+    403: errors.Forbidden,
+    404: errors.NotFound,
+    409: errors.Conflict,
+    410: errors.Expired,
+    422: errors.Invalid,
+}
+
+
+class _Status(msgspec.Struct):
+    code: int
+    reason: str = ""
+    message: str = ""
+
+
+def failure(code: int, body: bytes) -> errors.ApiError:
+    """Return the error that a `Status` object, or any other body of a failed request, stands for."""
+    try:
+        status = msgspec.json.decode(body, type=_Status)
+    except msgspec.DecodeError:
+        status = _Status(code, message=f"HTTP {code}: {body[:200].decode(errors='replace').strip()}")
+    kind = errors.AlreadyExists if status.reason == "AlreadyExists" else _ERRORS.get(status.code)
+    return (kind or errors.ApiError)(status.code, status.reason, status.message)
+
+
+class Session:
+    def __init__(
+        self, http: aiohttp.ClientSession, first: Credentials, reload: Callable[[], Awaitable[Credentials]]
+    ) -> None:
+        self.credentials = first
+        self._http = http
+        self._reload = reload
+        self._loaded_at = time.monotonic()
+        self._loading = asyncio.Lock()
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, kubeconfig: str | os.PathLike[str] | None, context: str | None) -> AsyncIterator["Session"]:
+        load = partial(credentials.load, kubeconfig, context)
+        first = await load()
+        async with aiohttp.ClientSession(
+            # Watches and lease renewals must never wait for a connection behind a burst of writes.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": "jackstay", "Accept": "application/json"},
+            skip_auto_headers=("Accept-Encoding",),
+            read_bufsize=_READ_BUFFER,
+        ) as http:
+            yield cls(http, first, load)
+
+    @asynccontextmanager
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        content_type: str = "application/json",
+        deadline: float = DEADLINE,
+        silence: float | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Yield a successful response. `deadline` bounds the whole exchange and `silence` each read."""
+
+        def send(using: Credentials) -> Awaitable[aiohttp.ClientResponse]:
+            headers = {"Content-Type": content_type}
+            if using.authorization:
+                headers["Authorization"] = using.authorization
+            return self._http.request(
+                method,
+                using.server + path,
+                params=query,
+                data=body,
+                headers=headers,
+                ssl=using.tls,
+                server_hostname=using.server_name,
+                proxy=using.proxy,
+                timeout=aiohttp.ClientTimeout(total=deadline, sock_connect=10, sock_read=silence),
+            )
+
+        using = self.credentials
+        if time.monotonic() - self._loaded_at > using.reload_after:
+            using = await self._replace(using)
+        try:
+            response = await send(using)
+            if response.status == 401:
+                response.release()
+                response = await send(await self._replace(using))
+            async with response:
+                if not response.ok:
+                    raise failure(response.status, await response.read())
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = getattr(error, "os_error", None) or str(error) or "no answer in time"
+            raise errors.Unreachable(f"cannot reach the API server at {using.server}: {cause}") from error
+
+    async def _replace(self, stale: Credentials) -> Credentials:
+        # Requests that were refused together share one run of an exec plugin.
+        async with asyncio.timeout(DEADLINE), self._loading:
+            if self.credentials is stale:
+                self.credentials = await self._reload()
+                self._loaded_at = time.monotonic()
+        return self.credentials
