@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from jackstay.cli.flags import endpoint
+from jackstay.cli.node import node_flags
 
 if TYPE_CHECKING:
     from jackstay.cli.flags import Commands
@@ -23,12 +24,14 @@ ROLES = {
 
 def register(commands: "Commands") -> None:
     _register(commands, "manager", "run the cluster-wide controllers")
-    _register(commands, "agent", "run the controllers of one node").add_argument(
+    agent = _register(commands, "agent", "run the controllers of one node")
+    agent.add_argument(
         "--node-name",
         default=os.environ.get("NODE_NAME"),
         required=not os.environ.get("NODE_NAME"),
         help="the node that this is (default: $NODE_NAME)",
     )
+    node_flags(agent.add_argument_group("the node"))
 
 
 def _register(commands: "Commands", role: str, summary: str) -> argparse.ArgumentParser:
