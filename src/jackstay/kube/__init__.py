@@ -3,6 +3,7 @@
 The built-in kinds are in `jackstay.kube.core`.
 """
 
+from jackstay.kube.admission import Review, Webhooks
 from jackstay.kube.cache import Cache, Index
 from jackstay.kube.client import Client
 from jackstay.kube.cluster import Cluster
@@ -20,6 +21,7 @@ from jackstay.kube.errors import (
     InvalidField,
     KubeError,
     NotFound,
+    NotLeading,
     NotServed,
     Unreachable,
 )
@@ -56,12 +58,15 @@ __all__ = [
     "Metadata",
     "Model",
     "NotFound",
+    "NotLeading",
     "NotServed",
     "OwnerReference",
     "Part",
     "Resource",
+    "Review",
     "Status",
     "Unreachable",
+    "Webhooks",
     "crd",
     "find_condition",
     "rule",

@@ -9,6 +9,7 @@ import msgspec
 from jackstay.kube.cache import Cache
 from jackstay.kube.client import Client, Scope
 from jackstay.kube.events import Recorder
+from jackstay.kube.fence import Fence
 from jackstay.kube.informer import Informer
 from jackstay.kube.model import R, Resource
 from jackstay.kube.patch import contains
@@ -41,6 +42,7 @@ class Cluster(Client):
         super().__init__(client.session, name=name)
         self.informers = informers
         self.events = Recorder(self, name)
+        self.fence = Fence()
 
     def cache(self, kind: type[R], *, namespace: str = "", labels: str = "", fields: str = "") -> Cache[R]:
         """Return the shared cache of a kind. Ask before the manager runs, which fills it and keeps it current."""
@@ -61,6 +63,10 @@ class Cluster(Client):
             if (live := cache.get(wanted.key)) and contains(live.manifest(), wanted.manifest()):
                 return live
         return await self.apply(wanted)
+
+    async def _send(self, method: str, path: str, body: object, **options: Any) -> bytes:
+        with self.fence.passing():
+            return await super()._send(method, path, body, last_check=self.fence.check, **options)
 
     def _saw(self, written: Resource) -> None:
         for cache in self.informers.caches(type(written)):

@@ -5,12 +5,13 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar, get_args
 
+from jackstay.kube import metrics
 from jackstay.kube.cache import Cache
 from jackstay.kube.cluster import Cluster
 from jackstay.kube.conditions import Condition, with_conditions
-from jackstay.kube.errors import Blocked, Conflict, KubeError, NotFound
+from jackstay.kube.errors import Blocked, Conflict, KubeError, NotFound, NotLeading
 from jackstay.kube.model import Key, R, Resource
 from jackstay.kube.queue import Queue
 
@@ -30,6 +31,7 @@ class Again:
 
 
 Reconciler = Callable[[R], Awaitable[Again | None]]
+_Outcome = Literal["success", "error", "requeue", "requeue_after"]
 
 
 class Controller(Generic[R]):
@@ -64,12 +66,21 @@ class Controller(Generic[R]):
         self._finalizer: tuple[str, Reconciler[R]] | None = None
         self._gone: Callable[[Key], Awaitable[Again | None]] | None = None
         self._remembered: Callable[[], Iterable[Key]] = tuple
+        self._on: Callable[[R], object] | None = None
+        self._outcomes = {result: metrics.RECONCILES.labels(name, result) for result in get_args(_Outcome)}
+        self._errors, self._blocked = metrics.ERRORS.labels(name), metrics.BLOCKED.labels(name)
+        metrics.WORKERS.labels(name).set(workers)
         source.listen(self._changed)
         cluster.informers.get(source.kind, source.scope).on_malformed.append(self._malformed)
 
     def only(self, wanted: Callable[[R], bool]) -> Self:
         """Leave alone the objects that fail this test, whatever wakes them."""
         self._wanted = wanted
+        return self
+
+    def on(self, essence: Callable[[R], object]) -> Self:
+        """Let an edit wake its own object only if it changes what `essence` returns."""
+        self._on = essence
         return self
 
     def owns(self, children: type[Other] | Cache[Other]) -> Self:
@@ -127,7 +138,7 @@ class Controller(Generic[R]):
             self._queue.add(key, after=after)
 
     async def run(self) -> None:
-        self._queue = queue = Queue[Key]()
+        self._queue = queue = Queue[Key](self.name)
         try:
             oldest_first = sorted(self.cache, key=lambda each: (each.metadata.creation_timestamp, each.revision))
             for key in (*(each.key for each in oldest_first), *self._remembered()):
@@ -137,8 +148,11 @@ class Controller(Generic[R]):
                     workers.create_task(self._work(queue))
         finally:
             self._queue = None
+            queue.close()
 
     def _changed(self, old: R | None, new: R | None) -> None:
+        if self._queue is None or (self._on and old and new and self._on(old) == self._on(new)):
+            return
         if (changed := new or old) and self._wanted(changed):
             self.wake(changed.key)
 
@@ -146,32 +160,37 @@ class Controller(Generic[R]):
         self._cluster.events.record(self.cache.kind.api, bare.metadata, "Warning", "InvalidSpec", problem)
 
     async def _work(self, queue: Queue[Key]) -> None:
+        stopwatch = metrics.PASS_TIME.labels(self.name)
         while True:
             key = await queue.take()
             working_on.set((self.name, key))
-            queue.done(key, failed=not await self._attempt(key))
+            with stopwatch.time():
+                outcome = await self._attempt(key)
+            self._outcomes[outcome].inc()
+            queue.done(key, failed=outcome in ("error", "requeue"))
 
-    async def _attempt(self, key: Key) -> bool:
-        """Make one pass, and return whether it needs no retry."""
+    async def _attempt(self, key: Key) -> _Outcome:
         subject = self.cache.get(key)
         try:
             async with asyncio.timeout(self._deadline):
                 again = await self._pass(key, subject)
         except Blocked as blocked:
-            return await self._report(subject, blocked.reason, str(blocked))
-        except Conflict:
-            return False  # Routine: our copy was behind.
+            self._blocked.inc()
+            return "success" if await self._report(subject, blocked.reason, str(blocked)) else "requeue"
+        except (Conflict, NotLeading):
+            return "requeue"  # Routine: our copy was behind, or we are about to stop.
         except Exception as error:
             if isinstance(error, NotFound) and subject and await self._is_gone(subject):
-                return True
+                return "success"
+            self._errors.inc()
             foreseen = isinstance(error, KubeError | OSError)
             message = str(error) or f"no result within {self._deadline:g} s"
             log.error("will try again: %s", message, exc_info=not foreseen)
             await self._report(subject, "ReconcileError", message if foreseen else repr(error))
-            return False
+            return "error"
         if again:
             self.wake(key, after=again.after)
-        return True
+        return "requeue_after" if again else "success"
 
     async def _pass(self, key: Key, subject: R | None) -> Again | None:
         if subject is None:

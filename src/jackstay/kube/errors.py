@@ -14,6 +14,10 @@ class ConfigError(KubeError):
     """There are no usable credentials."""
 
 
+class NotLeading(KubeError):
+    """The write was not sent, since another process may hold the part's lease."""
+
+
 class Unreachable(KubeError):
     """The API server did not answer."""
 

@@ -17,6 +17,9 @@ from jackstay.kube.queue import backoff
 
 log = logging.getLogger(__name__)
 
+# A try that has gone on for this many seconds has got through: connecting and pausing take less.
+_LONGEST_TRY = 15
+
 
 class Informer(Generic[R]):
     def __init__(self, client: Client, cache: Cache[R]) -> None:
@@ -25,6 +28,12 @@ class Informer(Generic[R]):
         self._client = client
         self._listing = asyncio.Lock()
         self._watch: asyncio.Task[None] | None = None
+        self._outage: tuple[float, float] | None = None
+
+    def failing_for(self) -> float:
+        """Return for how many seconds every try to watch has failed."""
+        first, last = self._outage or (0, 0)
+        return last - first if time.monotonic() - last < _LONGEST_TRY else 0
 
     async def refresh(self) -> None:
         """Bring the cache up to this moment with a consistent list."""
@@ -52,10 +61,16 @@ class Informer(Generic[R]):
                 # Any refusal may mean that our revision is of no use: too old, or too new after a restore.
                 stale = stale or isinstance(error, ApiError)
                 if not isinstance(error, Expired):
+                    self._note_failure()
                     log.warning("watching %s: %s", self.cache.kind.api.name, error)
             # A watch that ends at once, even without an error, must not become a busy loop.
             failures = failures + 1 if time.monotonic() - began < 5 else 0
             await asyncio.sleep(backoff(failures, first=0.05, longest=2))
+
+    def _note_failure(self) -> None:
+        now = time.monotonic()
+        ongoing = self._outage if self._outage and now - self._outage[1] < _LONGEST_TRY else None
+        self._outage = (ongoing[0] if ongoing else now, now)
 
     async def _watch_once(self) -> None:
         self._watch = asyncio.create_task(self._consume())

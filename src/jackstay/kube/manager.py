@@ -1,25 +1,40 @@
 """Runs parts side by side in one process, over one connection and one set of caches."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from itertools import count
 from typing import Any
 
+from jackstay.kube.admission import Webhooks
 from jackstay.kube.cache import Cache
 from jackstay.kube.client import Client
 from jackstay.kube.cluster import Cluster, Informers
 from jackstay.kube.controller import Controller, Reconciler
-from jackstay.kube.model import R
+from jackstay.kube.election import Election
+from jackstay.kube.errors import KubeError
+from jackstay.kube.model import Key, R
+from jackstay.kube.queue import backoff
+
+log = logging.getLogger(__name__)
+
+_STALE_AFTER = 60
 
 
 class Part:
     """Controllers that act together, with the servers that go with them."""
 
-    def __init__(self, name: str, cluster: Cluster) -> None:
+    def __init__(self, name: str, client: Client, informers: Informers, webhooks: Webhooks, lease: Key | None) -> None:
         self.name = name
-        self.cluster = cluster
+        self.cluster = Cluster(client, informers, name)
+        """For controllers. It refuses to write while the part's lease is not held."""
+        self.replica = Cluster(client, informers, name)
+        """For servers, which run on every replica. It writes at any time."""
+        self.webhooks = webhooks
+        self._election = lease and Election(client, lease, self.cluster.fence)
         self._preparations: list[Callable[[], Awaitable[object]]] = []
-        self._writers: list[Callable[[], Coroutine[Any, Any, object]]] = [cluster.events.run]
+        self._writers: list[Callable[[], Coroutine[Any, Any, object]]] = [self.cluster.events.run]
         self._servers: list[Callable[[], AbstractAsyncContextManager[object]]] = []
 
     def control(
@@ -58,13 +73,24 @@ class Part:
         """Hold this context open on every replica, from when the caches are full until shutdown."""
         self._servers.append(server)
 
-    async def start_servers(self, stack: AsyncExitStack) -> None:
+    async def _start(self, stack: AsyncExitStack) -> None:
+        if self._election:
+            await self._election.prepare()
         for server in self._servers:
             await stack.enter_async_context(server())
 
-    async def lead(self) -> None:
-        for prepare in self._preparations:
-            await prepare()
+    async def _run(self) -> None:
+        await (self._election.run(self._lead) if self._election else self._lead())
+
+    async def _lead(self) -> None:
+        for failures in count(1):
+            try:
+                for prepare in self._preparations:
+                    await prepare()
+                break
+            except KubeError as error:
+                log.warning("%s cannot start yet: %s", self.name, error)
+                await asyncio.sleep(backoff(failures, first=0.1, longest=5))
         async with asyncio.TaskGroup() as tasks:
             for work in self._writers:
                 tasks.create_task(work())
@@ -73,32 +99,47 @@ class Part:
 class Manager:
     def __init__(self, client: Client) -> None:
         self.client = client
+        self.webhooks = Webhooks()
         self.ready = asyncio.Event()
         """Set while the caches are full and the servers listen."""
         self._informers = Informers(client)
         self._parts: list[Part] = []
 
-    def part(self, name: str) -> Part:
-        """Add a part. Its name is the field manager of its writes and the source of its events."""
-        self._parts.append(part := Part(name, Cluster(self.client, self._informers, name)))
+    def part(self, name: str, *, lease: Key | None = None) -> Part:
+        """Add a part. Its name is the field manager of its writes and the source of its events.
+
+        With `lease`, its controllers run in only one process at a time.
+        """
+        self._parts.append(part := Part(name, self.client, self._informers, self.webhooks, lease))
         return part
+
+    def why_unready(self) -> str | None:
+        if not self.ready.is_set():
+            return "the caches are not full, or the servers do not listen"
+        stale = next((each for each in self._informers if each.failing_for() > _STALE_AFTER), None)
+        return stale and f"cannot watch {stale.cache.kind.api.name}"
 
     async def run(self) -> None:
         """Run until cancelled. A failure to fill the caches or start a server is raised; later ones are retried."""
-        await asyncio.gather(*(informer.refresh() for informer in self._informers))
         try:
-            async with asyncio.TaskGroup() as tasks, AsyncExitStack() as servers:
+            async with asyncio.TaskGroup() as filling:
+                for informer in self._informers:
+                    filling.create_task(informer.refresh())
+            # The servers close last, so that they answer while the leases are handed on.
+            async with AsyncExitStack() as servers, asyncio.TaskGroup() as tasks:
                 for informer in self._informers:
                     tasks.create_task(informer.follow())
                 for part in self._parts:
-                    await part.start_servers(servers)
-                    tasks.create_task(part.lead())
+                    await part._start(servers)
+                for part in self._parts:
+                    tasks.create_task(part._run())
                 self.ready.set()
-                await asyncio.Future()
+                try:
+                    await asyncio.Future()
+                finally:
+                    self.ready.clear()
         except ExceptionGroup as failures:
             raise _first(failures) from None
-        finally:
-            self.ready.clear()
 
 
 def _first(error: Exception) -> Exception:

@@ -110,6 +110,10 @@ class Resource(Model):
 
     metadata: Metadata = Metadata()
 
+    @classmethod
+    def named(cls, key: Key, **fields: Any) -> Self:
+        return cls(metadata=Metadata(namespace=key.namespace, name=key.name), **fields)
+
     @property
     def name(self) -> str:
         return self.metadata.name

@@ -2,8 +2,11 @@
 
 import asyncio
 import random
+import time
 from collections.abc import Hashable
 from typing import Generic, TypeVar
+
+from jackstay.kube import metrics
 
 K = TypeVar("K", bound=Hashable)
 
@@ -14,12 +17,17 @@ def backoff(failures: int, *, first: float, longest: float) -> float:
 
 
 class Queue(Generic[K]):
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
         self._ready: asyncio.Queue[K] = asyncio.Queue()
-        self._wanted: set[K] = set()
-        self._active: set[K] = set()
+        # Each with the time since when.
+        self._wanted: dict[K, float] = {}
+        self._active: dict[K, float] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._failures: dict[K, int] = {}
+        self._adds, self._retries = (each.labels(name, name) for each in (metrics.ADDS, metrics.RETRIES))
+        self._waits, self._works = (each.labels(name, name) for each in (metrics.QUEUE_TIME, metrics.WORK_TIME))
+        metrics.DEPTH.labels(name, name).set_function(self._ready.qsize)
+        metrics.ACTIVE.labels(name).set_function(self._active.__len__)
 
     def __len__(self) -> int:
         return self._ready.qsize()
@@ -33,9 +41,18 @@ class Queue(Generic[K]):
             return
         if timer := self._timers.pop(key, None):
             timer.cancel()
-        self._wanted.add(key)
+        self._wanted[key] = time.monotonic()
+        self._adds.inc()
         if key not in self._active:
             self._ready.put_nowait(key)
+
+    def close(self) -> None:
+        """Forget all that waits."""
+        for timer in self._timers.values():
+            timer.cancel()
+        while not self._ready.empty():
+            self._ready.get_nowait()
+        self._active.clear()
 
     def _add_later(self, key: K, after: float) -> None:
         loop = asyncio.get_running_loop()
@@ -47,16 +64,17 @@ class Queue(Generic[K]):
 
     async def take(self) -> K:
         key = await self._ready.get()
-        self._wanted.remove(key)
-        self._active.add(key)
+        self._active[key] = now = time.monotonic()
+        self._waits.observe(now - self._wanted.pop(key))
         return key
 
     def done(self, key: K, *, failed: bool = False) -> None:
         """End a pass. A failed key comes back after a pause that doubles each time, from 5 ms to a minute."""
-        self._active.remove(key)
+        self._works.observe(time.monotonic() - self._active.pop(key))
         if key in self._wanted:
             self._ready.put_nowait(key)
         if failed:
+            self._retries.inc()
             self._failures[key] = failures = self._failures.get(key, 0) + 1
             self.add(key, after=backoff(failures, first=0.005, longest=60))
         else:

@@ -6,11 +6,12 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import Any
 
 import aiohttp
 import msgspec
 
-from jackstay.kube import credentials, errors
+from jackstay.kube import credentials, errors, metrics
 from jackstay.kube.credentials import Credentials
 
 DEADLINE = 30.0
@@ -41,12 +42,25 @@ def failure(code: int, body: bytes) -> errors.ApiError:
     return (kind or errors.ApiError)(status.code, status.reason, status.message)
 
 
+class _CheckedBody(aiohttp.BytesPayload):
+    """A body that is checked as it goes out: connecting takes time, and the process may be frozen meanwhile."""
+
+    def __init__(self, body: bytes, check: Callable[[], object]) -> None:
+        super().__init__(body)
+        self._check = check
+
+    async def write_with_length(self, writer: Any, content_length: int | None) -> None:
+        self._check()
+        await super().write_with_length(writer, content_length)
+
+
 class Session:
     def __init__(
         self, http: aiohttp.ClientSession, first: Credentials, reload: Callable[[], Awaitable[Credentials]]
     ) -> None:
         self.credentials = first
         self._http = http
+        self._host = first.server.partition("://")[2]
         self._reload = reload
         self._loaded_at = time.monotonic()
         self._loading = asyncio.Lock()
@@ -77,6 +91,7 @@ class Session:
         content_type: str = "application/json",
         deadline: float = DEADLINE,
         silence: float | None = None,
+        last_check: Callable[[], object] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Yield a successful response. `deadline` bounds the whole exchange and `silence` each read."""
 
@@ -88,7 +103,7 @@ class Session:
                 method,
                 using.server + path,
                 params=query,
-                data=body,
+                data=_CheckedBody(body, last_check) if body and last_check else body,
                 headers=headers,
                 ssl=using.tls,
                 server_hostname=using.server_name,
@@ -104,11 +119,13 @@ class Session:
             if response.status == 401:
                 response.release()
                 response = await send(await self._replace(using))
+            metrics.REQUESTS.labels(response.status, method, self._host).inc()
             async with response:
                 if not response.ok:
                     raise failure(response.status, await response.read())
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
+            metrics.REQUESTS.labels("<error>", method, self._host).inc()
             cause = getattr(error, "os_error", None) or str(error) or "no answer in time"
             raise errors.Unreachable(f"cannot reach the API server at {using.server}: {cause}") from error
 

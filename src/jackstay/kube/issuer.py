@@ -1,0 +1,139 @@
+"""Issues the webhook server's certificates, and has the API server trust them.
+
+The replicas share only the authorities, in a Secret; each has a key of its own, in memory. A new authority joins
+the trusted bundle months before it signs anything, so a rotation refuses no request.
+"""
+
+import logging
+from base64 import b64encode
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from jackstay.kube.certificates import Keypair, authority, issue
+from jackstay.kube.client import Client
+from jackstay.kube.cluster import Cluster
+from jackstay.kube.core import Secret
+from jackstay.kube.errors import AlreadyExists, Conflict
+from jackstay.kube.model import Api, Json, Key, Model, Resource
+from jackstay.kube.patch import JsonPatch
+
+log = logging.getLogger(__name__)
+
+AUTHORITY_LIFETIME = timedelta(days=3650)
+CERTIFICATE_LIFETIME = timedelta(days=90)
+_CERT_MANAGER = "cert-manager.io/inject-ca-from"
+
+
+class ValidatingConfiguration(Resource):
+    api = Api(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration",
+        "validatingwebhookconfigurations",
+        namespaced=False,
+    )
+
+    webhooks: tuple[Json, ...] = ()
+
+
+class MutatingConfiguration(ValidatingConfiguration):
+    api = Api(
+        "admissionregistration.k8s.io/v1",
+        "MutatingWebhookConfiguration",
+        "mutatingwebhookconfigurations",
+        namespaced=False,
+    )
+
+
+class _ConversionSpec(Model):
+    conversion: Json = {}
+
+
+class _Definition(Resource):
+    api = Api("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False)
+
+    spec: _ConversionSpec
+
+
+class Issuer:
+    """A `tls.Source` for the Service `service`. The Secret and the webhook configurations have the same name."""
+
+    def __init__(self, cluster: Cluster, service: Key, converted: Sequence[str] = ()) -> None:
+        self._cluster = cluster
+        self._service = service
+        named = f"metadata.name={service.name}"
+        self._secrets = cluster.cache(Secret, namespace=service.namespace, fields=named)
+        self._configurations = [
+            cluster.cache(ValidatingConfiguration, fields=named),
+            cluster.cache(MutatingConfiguration, fields=named),
+        ]
+        self._definitions = [cluster.cache(_Definition, fields=f"metadata.name={name}") for name in converted]
+        self._issued: tuple[Keypair, Keypair] | None = None
+
+    async def __call__(self) -> bytes:
+        authorities = await self._authorities()
+        await self._spread(b64encode(b"".join(each.certificate for each in authorities)).decode())
+        signer = next(each for each in authorities if _time_left(each) > CERTIFICATE_LIFETIME)
+        if not self._issued or self._issued[0] != signer or _time_left(self._issued[1]) < CERTIFICATE_LIFETIME / 3:
+            host = f"{self._service.name}.{self._service.namespace}.svc"
+            self._issued = signer, issue(signer, [host], CERTIFICATE_LIFETIME)
+        return b"".join(self._issued[1])
+
+    async def _authorities(self) -> list[Keypair]:
+        """Return those that have not expired, oldest first. The last has a tenth of its life left, or more."""
+        while True:
+            secret = self._secrets.get(self._service)
+            live = sorted(_unexpired(secret), key=lambda each: each.expires)
+            if live and _time_left(live[-1]) > AUTHORITY_LIFETIME / 10:
+                return live
+            live.append(authority(self._service.name, AUTHORITY_LIFETIME))
+            data = {
+                f"{number}.{half}": pem
+                for number, each in enumerate(live)
+                for half, pem in zip(("crt", "key"), each, strict=True)
+            }
+            with suppress(Conflict, AlreadyExists):  # Another replica was first.
+                if secret:
+                    await self._cluster.change(secret, secret.replace(data=data))
+                else:
+                    await self._cluster.create(Secret.named(self._service, data=data))
+            await self._cluster.refresh(self._secrets)
+
+    async def _spread(self, bundle: str) -> None:
+        for configuration in (each for cache in self._configurations for each in cache):
+            places = {("webhooks", at, "clientConfig"): hook for at, hook in enumerate(configuration.webhooks)}
+            await _trust(self._cluster, configuration, places, bundle)
+        for definition in (each for cache in self._definitions for each in cache):
+            hook = definition.spec.conversion.get("webhook", {})
+            # During a takeover it may still lead to the controller that we replace.
+            if hook.get("clientConfig", {}).get("service", {}).get("name") == self._service.name:
+                await _trust(self._cluster, definition, {("spec", "conversion", "webhook", "clientConfig"): hook}, bundle)
+
+
+async def _trust(client: Client, target: Resource, hooks: dict[tuple[str | int, ...], Json], bundle: str) -> None:
+    patch = JsonPatch()
+    for path, hook in hooks.items():
+        if hook["clientConfig"].get("caBundle") != bundle:
+            patch.add((*path, "caBundle"), bundle)
+    if _CERT_MANAGER in target.metadata.annotations:  # It would put the old controller's authority back.
+        patch.remove(("metadata", "annotations", _CERT_MANAGER))
+    if patch:
+        with suppress(Conflict):  # The next round, in seconds, sees whether the other writer did our job.
+            await client.patch(target, patch.replace(("metadata", "resourceVersion"), target.metadata.resource_version))
+
+
+def _unexpired(secret: Secret | None) -> list[Keypair]:
+    data, found = secret.data if secret else {}, []
+    for name in data:
+        if name.endswith(".crt"):
+            try:
+                pair = Keypair(data[name], data[name.removesuffix("crt") + "key"])
+                if _time_left(pair) > timedelta():
+                    found.append(pair)
+            except (KeyError, ValueError):
+                log.warning("replacing the authority %s, which is damaged", name)
+    return found
+
+
+def _time_left(pair: Keypair) -> timedelta:
+    return pair.expires - datetime.now(UTC)

@@ -1,0 +1,125 @@
+"""The HTTP servers of a controller process: probes, metrics and webhooks."""
+
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+import msgspec
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from jackstay.kube import metrics
+from jackstay.kube.admission import Answer, Webhooks
+from jackstay.kube.client import Client
+from jackstay.kube.errors import KubeError
+from jackstay.kube.manager import Manager
+from jackstay.kube.model import Api, Json, Resource
+
+Handler = Callable[[web.Request], Awaitable[web.Response]]
+
+# An old and a new object, or a page of a list to convert.
+_LARGEST_REVIEW = 16 * 1024 * 1024
+
+
+class Endpoint(NamedTuple):
+    """Where to listen. No host means every address."""
+
+    host: str | None
+    port: int
+
+
+@asynccontextmanager
+async def serving(
+    routes: Iterable[web.RouteDef], endpoint: Endpoint, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[int]:
+    """Serve for the length of the block, and give the port."""
+    app = web.Application(client_max_size=_LARGEST_REVIEW)
+    app.add_routes(routes)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, *endpoint, ssl_context=tls).start()
+        yield runner.addresses[0][1]
+    finally:
+        await runner.cleanup()
+
+
+def probe_routes(manager: Manager) -> list[web.RouteDef]:
+    async def healthz(_: web.Request) -> web.Response:
+        # Every call has a deadline and a crash ends the process, so only a stuck event loop calls for a restart.
+        return web.Response(text="ok")
+
+    async def readyz(_: web.Request) -> web.Response:
+        problem = manager.why_unready()
+        return web.Response(status=503 if problem else 200, text=problem or "ok")
+
+    return [web.get("/healthz", healthz), web.get("/readyz", readyz)]
+
+
+def metric_routes(guard: Client | None = None) -> list[web.RouteDef]:
+    """With `guard`, a caller needs a token that may get `/metrics`."""
+
+    async def scrape(request: web.Request) -> web.Response:
+        if guard:
+            await _authorize(guard, request)
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+    return [web.get("/metrics", scrape)]
+
+
+def webhook_routes(webhooks: Webhooks) -> list[web.RouteDef]:
+    return [web.post(path, _reviewing(path, answer)) for path, answer in webhooks.paths.items()]
+
+
+class _Envelope(msgspec.Struct, rename="camel"):
+    api_version: str
+    kind: str
+    request: Json
+
+
+def _reviewing(path: str, answer: Answer) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        try:
+            review = msgspec.json.decode(await request.read(), type=_Envelope)
+        except msgspec.DecodeError as error:
+            metrics.REVIEWS.labels(path, 400).inc()
+            raise web.HTTPBadRequest(text=f"not a review: {error}") from error
+        with metrics.REVIEW_TIME.labels(path).time():
+            response = {"uid": review.request.get("uid"), **await answer(review.request)}
+        metrics.REVIEWS.labels(path, 200).inc()
+        body = {"apiVersion": review.api_version, "kind": review.kind, "response": response}
+        return web.Response(body=msgspec.json.encode(body), content_type="application/json")
+
+    return handle
+
+
+class _TokenReview(Resource):
+    api = Api("authentication.k8s.io/v1", "TokenReview", "tokenreviews", namespaced=False)
+
+    spec: Json
+    status: Json = {}
+
+
+class _AccessReview(_TokenReview):
+    api = Api("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False)
+
+
+async def _authorize(client: Client, request: web.Request) -> None:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token:
+        raise web.HTTPUnauthorized
+    try:
+        identity = (await client.create(_TokenReview(spec={"token": token}))).status
+        if not identity.get("authenticated"):
+            raise web.HTTPUnauthorized
+        user = identity["user"]
+        question = {
+            "user": user["username"],
+            **{key: user[key] for key in ("uid", "groups", "extra") if key in user},
+            "nonResourceAttributes": {"path": request.path, "verb": "get"},
+        }
+        if not (await client.create(_AccessReview(spec=question))).status.get("allowed"):
+            raise web.HTTPForbidden
+    except KubeError as error:
+        raise web.HTTPServiceUnavailable(text=str(error)) from error

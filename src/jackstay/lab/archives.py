@@ -1,0 +1,73 @@
+"""Writes container images as `docker save` archives, from files on this machine."""
+
+import hashlib
+import io
+import json
+import platform
+import re
+import subprocess
+import tarfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+Content = Path | bytes | PurePosixPath
+"""A file to copy, the text of a script, or the target of a symbolic link."""
+
+_ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
+
+
+def write_layer(target: Path, files: Mapping[str, Content]) -> Path:
+    """Write a layer in which root owns everything and anyone can read it. `files` has absolute paths as keys."""
+    folders = {str(folder) for name in files for folder in PurePosixPath(name).parents} - {"/"}
+    with tarfile.open(target, "w", copybufsize=1 << 20) as tar:
+        for folder in sorted(folders):
+            tar.addfile(_entry(folder, type=tarfile.DIRTYPE, mode=0o1777 if folder == "/tmp" else 0o755))
+        for name, content in sorted(files.items()):
+            if isinstance(content, Path):
+                # With its time, which Python compares with that in the compiled file.
+                status = content.stat()
+                mode = 0o755 if status.st_mode & 0o100 else 0o644
+                with content.open("rb") as file:
+                    tar.addfile(_entry(name, size=status.st_size, mode=mode, mtime=int(status.st_mtime)), file)
+            elif isinstance(content, bytes):
+                tar.addfile(_entry(name, size=len(content), mode=0o755), io.BytesIO(content))
+            else:
+                tar.addfile(_entry(name, type=tarfile.SYMTYPE, linkname=str(content)))
+    with target.open("rb") as file:
+        target.with_suffix(".sha256").write_text(hashlib.file_digest(file, "sha256").hexdigest())
+    return target
+
+
+def write_image(target: Path, name: str, layers: Sequence[Path], **config: object) -> Path:
+    digests = [layer.with_suffix(".sha256").read_text() for layer in layers]
+    rootfs = {"type": "layers", "diff_ids": [f"sha256:{digest}" for digest in digests]}
+    documents = {
+        "config.json": {"architecture": _ARCHITECTURE, "os": "linux", "config": config, "rootfs": rootfs},
+        "manifest.json": [{"Config": "config.json", "RepoTags": [name], "Layers": digests}],
+    }
+    with tarfile.open(target, "w", copybufsize=1 << 20) as tar:
+        for member, document in documents.items():
+            text = json.dumps(document).encode()
+            tar.addfile(_entry(member, size=len(text)), io.BytesIO(text))
+        for layer, digest in zip(layers, digests, strict=True):
+            tar.add(layer, digest)
+    return target
+
+
+def libraries(programs: Iterable[Path]) -> dict[str, Content]:
+    """Return the shared libraries that the programs load: the loader at its own path, the rest in /lib."""
+    programs = list(programs)
+    listing = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
+    own = {program.resolve() for program in programs}
+    found: dict[str, Content] = {}
+    for name, path in re.findall(r"^\t(?:(\S+) => )?(/.+) \(0x", listing, re.MULTILINE):
+        if Path(path).resolve() not in own:
+            found[f"/lib/{name}" if name and "/" not in name else name or path] = Path(path)
+    return found
+
+
+def _entry(name: str, **fields: object) -> tarfile.TarInfo:
+    entry = tarfile.TarInfo(name.lstrip("/"))
+    for field, value in fields.items():
+        setattr(entry, field, value)
+    return entry

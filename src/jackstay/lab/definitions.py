@@ -1,0 +1,54 @@
+"""The CRDs of each part, from its models. `python -m jackstay.lab.definitions` writes them into the chart."""
+
+import shutil
+from collections.abc import Iterable
+from importlib import import_module
+from itertools import groupby
+from pathlib import Path
+
+import yaml
+
+import jackstay
+from jackstay.kube import Json, Resource, crd
+
+PARTS = ("ipam", "hotplug", "gateway", "mesh", "peerpods")
+
+
+def chart() -> Path:
+    """Return the chart's folder: in the package, or beside it in a checkout."""
+    package = Path(jackstay.__file__).parent
+    return package / "chart" if (package / "chart").is_dir() else package.parents[1] / "charts/jackstay"
+
+
+def own(part: str) -> list[Json]:
+    return _crds(import_module(f"jackstay.{part}.api").KINDS)
+
+
+def foreign(part: str) -> list[Json]:
+    """Return minimal CRDs for the kinds that the part uses and other projects own."""
+    return _crds(import_module(f"jackstay.{part}.api").FOREIGN_KINDS)
+
+
+def everything() -> list[Json]:
+    return [each for part in PARTS for each in (*own(part), *foreign(part))]
+
+
+def chart_files() -> dict[str, str]:
+    return {
+        f"{owner}/{part}/{each['metadata']['name']}.yaml": yaml.safe_dump(each, width=116, sort_keys=False)
+        for part in PARTS
+        for owner, crds in (("own", own(part)), ("foreign", foreign(part)))
+        for each in crds
+    }
+
+
+def _crds(kinds: Iterable[type[Resource]]) -> list[Json]:
+    return [crd(*versions) for _, versions in groupby(kinds, key=lambda kind: kind.api.name)]
+
+
+if __name__ == "__main__":
+    folder = chart() / "definitions"
+    shutil.rmtree(folder, ignore_errors=True)
+    for name, text in chart_files().items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)

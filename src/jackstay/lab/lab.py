@@ -1,0 +1,140 @@
+"""A whole lab: how it is brought up, found again and used."""
+
+import os
+import secrets
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+
+from jackstay.lab import definitions, hub, images, programs
+from jackstay.lab.cgroups import Cgroup
+from jackstay.lab.control_plane import SERVICES, ControlPlane, free_ports
+from jackstay.lab.errors import LabError
+from jackstay.lab.host import Host, Word
+from jackstay.lab.node import NODES, Node
+from jackstay.lab.release import Release
+from jackstay.lab.site import Site
+from jackstay.lab.waiting import wait_for
+
+
+class Lab(ControlPlane):
+    """A cluster on this machine. Each has a name, so that several can be up at once."""
+
+    @classmethod
+    def find(cls, name: str = "default") -> "Lab":
+        if not (site := _site(name)).occupied:
+            raise LabError("no lab is up; `jackstay lab up` starts one")
+        return cls(hub.find(site))
+
+    @classmethod
+    @contextmanager
+    def temporary(cls, *, nodes: bool = True) -> Iterator["Lab"]:
+        """Yield a cluster with no CRDs. It goes with the block, or with this process if that is killed."""
+        with cls.starting(f"temporary-{secrets.token_hex(4)}", nodes=nodes, keep=False) as lab:
+            yield lab
+
+    @classmethod
+    @contextmanager
+    def starting(cls, name: str = "default", *, nodes: bool = True, keep: bool = True) -> Iterator["Lab"]:
+        """Yield a cluster with no CRDs. With `keep`, it outlives this process if the block ends well."""
+        if nodes and os.geteuid():
+            raise LabError("a lab with nodes needs root")
+        site, kept = _site(name), False
+        claim = site.claim()
+        try:
+            yield cls(_with_nodes(site) if nodes else _without_nodes(site))
+            if kept := keep:
+                claim.keep()
+        finally:
+            if not kept:
+                site.clear()
+            claim.line.close()
+
+    @staticmethod
+    def remove(name: str = "default") -> None:
+        _site(name).clear()
+
+    @property
+    def release(self) -> Release:
+        return Release(self)
+
+    def node(self, name: str) -> Host:
+        return Node(Site(self.host.directory.parent), name).host
+
+    def run(self, *argv: Word, node: str | None = None) -> str:
+        """Run a program on a node, or on the lab host, and return its output."""
+        return (self.node(node) if node else self.host).run(*argv)
+
+    def in_pod(self, namespace: str, pod: str, *argv: str) -> str:
+        return self.kubectl("exec", f"--namespace={namespace}", pod, "--", *argv)
+
+    @contextmanager
+    def forward(self, address: str, port: int) -> Iterator[int]:
+        """Yield a port on this machine's loopback that leads to an address in the lab."""
+        name = f"relay-{secrets.token_hex(4)}"
+        try:
+            yield hub.start_relay(self.host, name, address, port)
+        finally:
+            self.host.stop(name)
+
+    def reload_image(self) -> None:
+        """Give the nodes our image as the code now stands. Running pods keep the old one."""
+        _load_ours(Site(self.host.directory.parent))
+
+    def run_manager(self) -> None:
+        """Run the parts that need no node as a plain process, for a lab that has none."""
+        probes, streams = (f"127.0.0.1:{port}" for port in free_ports(2))
+        flags = (f"--health-probe-bind-address={probes}", "--metrics-bind-address=0", f"--mesh-bind-address={streams}")
+        self.host.start("manager", sys.executable, "-m", "jackstay", "manager", "--only=ipam,mesh", *flags)
+        self.host.await_daemon("manager", lambda: '"ready"' in self.host.logs("manager"))
+
+    def install_crds(self) -> None:
+        self.install(definitions.everything())
+
+
+def _site(name: str) -> Site:
+    return Site(programs.cache() / "labs" / name)
+
+
+def _without_nodes(site: Site) -> Host:
+    cluster, (port,) = ControlPlane(hub.find(site)), free_ports(1)
+    cluster.start("127.0.0.1", port, outside_port=port)
+    cluster.await_ready()
+    cluster.start_controllers(scheduler=False)
+    return cluster.host
+
+
+def _with_nodes(site: Site) -> Host:
+    nodes = [Node(site, name) for name in NODES]
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda fetch: fetch(), (programs.kubernetes, programs.node_tools, programs.envoy)))
+        programs.say("Starting the control plane and two nodes ...")
+        Cgroup("").delegate()
+        site.cgroup.create().delegate()
+        cluster = ControlPlane(hub.create(site))
+        cluster.start(hub.ADDRESS, 6443, outside_port=hub.start_relay(cluster.host, "relay", hub.ADDRESS, 6443))
+        stock = threads.submit(images.stock)
+        list(threads.map(lambda node: node.create(cluster.host), nodes))
+        list(threads.map(lambda node: node.load(stock.result()), nodes))
+        loading = threads.submit(_load_ours, site)
+        cluster.await_ready()
+        cluster.start_controllers(scheduler=True)
+        hub.start_services(cluster.host)
+        hub.ip(cluster.host, f"route add {SERVICES} via {nodes[0].address}")
+        for node in nodes:
+            node.join()
+        loading.result()
+    for node in nodes:
+        ready = partial(cluster.kubectl, "wait", "--for=condition=Ready", "--timeout=1s", f"node/{node.name}")
+        node.host.await_daemon("kubelet", ready)
+    wait_for(lambda: cluster.get("serviceaccount/default"), "the controller manager")
+    return cluster.host
+
+
+def _load_ours(site: Site) -> None:
+    archive = images.ours(site.directory)
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda name: Node(site, name).load([archive]), NODES))
+    archive.unlink()

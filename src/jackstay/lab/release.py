@@ -1,0 +1,92 @@
+"""Our chart, as installed in a lab with helm."""
+
+import signal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from jackstay.lab import definitions, images
+from jackstay.lab.control_plane import ControlPlane
+from jackstay.lab.node import Node
+from jackstay.lab.site import Site
+from jackstay.lab.waiting import wait_for
+
+NAMESPACE = "jackstay-system"
+
+Role = Literal["manager", "agent"]
+
+_REPOSITORY, _, _TAG = images.JACKSTAY.rpartition(":")
+_VALUES = {
+    "image": {"repository": _REPOSITORY, "tag": _TAG},
+    "manager": {"replicas": 1},
+    "gateway": {"envoyImage": images.ENVOY, "envoyConcurrency": 1},
+    "peerpods": {"adaptorImage": images.ADAPTOR},
+}
+
+
+@dataclass(frozen=True)
+class Release:
+    cluster: ControlPlane
+
+    def install(
+        self, values: Mapping[str, Any] | None = None, *, parts: Sequence[str] = definitions.PARTS, flags: Sequence[str] = ()
+    ) -> None:
+        """Install or upgrade, and wait until every pod is new and ready. `values` go on top of the lab's own."""
+        host = self.cluster.host
+        layers = (_VALUES, {part: {"enabled": part in parts} for part in definitions.PARTS}, values or {})
+        files = [f"--values={host.write(f'values-{at}.yaml', layer)}" for at, layer in enumerate(layers)]
+        self.helm("upgrade", "--install", "--create-namespace", "jackstay", str(definitions.chart()), *files, *flags)
+        self.await_ready()
+
+    def uninstall(self) -> None:
+        self.helm("uninstall", "jackstay")
+        wait_for(lambda: not self.pods(), "our pods to end")
+
+    def helm(self, *arguments: str) -> str:
+        home = self.cluster.host.directory / "helm"
+        private = (f"HELM_{kind}_HOME={home}" for kind in ("CACHE", "CONFIG", "DATA"))
+        return self.cluster.host.run("env", *private, "helm", f"--namespace={NAMESPACE}", *arguments)
+
+    def await_ready(self) -> None:
+        def settled() -> bool:
+            for workload in self.cluster.get("deployments,daemonsets", namespace=NAMESPACE)["items"]:
+                status = workload["status"]
+                assert status.get("observedGeneration") == workload["metadata"]["generation"], "not yet seen"
+                counts = _ROLLOUT[workload["kind"]]
+                assert len({status.get(count) for count in counts}) == 1, f"{workload['kind']}: {status}"
+                assert status.get(counts[0]), "no pods"
+            return all(_is_ready(pod) for pod in self.pods())
+
+        wait_for(settled, "our pods to be ready", timeout=180)
+
+    def pods(self, role: Role | None = None) -> list[dict[str, Any]]:
+        selector = f"app.kubernetes.io/component={role}" if role else "app.kubernetes.io/name=jackstay"
+        return list(self.cluster.get("pods", "--selector", selector, namespace=NAMESPACE)["items"])
+
+    def logs(self, role: Role) -> str:
+        selector = f"--selector=app.kubernetes.io/component={role}"
+        return self.cluster.kubectl("logs", f"--namespace={NAMESPACE}", selector, "--tail=-1")
+
+    def send(self, pod: Mapping[str, Any], how: signal.Signals) -> None:
+        """Send a signal to the first process of one of the pods."""
+        container = pod["status"]["containerStatuses"][0]["containerID"].partition("://")[2]
+        node = Node(Site(self.cluster.host.directory.parent), pod["spec"]["nodeName"])
+        node.host.run("ctr", "--namespace=k8s.io", "tasks", "kill", f"--signal={how.name}", container)
+
+    def kill(self, role: Role) -> None:
+        """Kill the role's processes, and wait for those of new pods, which the kubelet starts with no back-off."""
+        for pod in self.pods(role):
+            self.send(pod, signal.SIGKILL)
+            self.cluster.kubectl("delete", "pod", f"--namespace={NAMESPACE}", pod["metadata"]["name"], "--now")
+        self.await_ready()
+
+
+_ROLLOUT = {
+    "Deployment": ("replicas", "updatedReplicas", "readyReplicas"),
+    "DaemonSet": ("desiredNumberScheduled", "updatedNumberScheduled", "numberReady"),
+}
+
+
+def _is_ready(pod: Mapping[str, Any]) -> bool:
+    conditions = {each["type"]: each["status"] for each in pod["status"].get("conditions", ())}
+    return conditions.get("Ready") == "True" and "deletionTimestamp" not in pod["metadata"]
