@@ -74,5 +74,5 @@ def _pem(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> Keyp
     pem = serialization.Encoding.PEM
     return Keypair(
         certificate.public_bytes(pem),
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()),
+        key.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()),
     )

@@ -11,7 +11,7 @@ from jackstay.kube.client import Client, Scope
 from jackstay.kube.events import Recorder
 from jackstay.kube.fence import Fence
 from jackstay.kube.informer import Informer
-from jackstay.kube.model import R, Resource
+from jackstay.kube.model import Key, R, Resource
 from jackstay.kube.patch import contains
 
 _APPLIED = "jackstay.dev/applied"
@@ -52,6 +52,12 @@ class Cluster(Client):
     async def refresh(self, cache: Cache[R]) -> None:
         """Make the cache show all that was stored before this call, however far its watch lags."""
         await self.informers.get(cache.kind, cache.scope).refresh()
+
+    async def fetch(self, kind: type[R], key: Key) -> R | None:
+        """Read an object from the API server, and let the caches catch up on it."""
+        if found := await self.get(kind, key):
+            self._saw(found)
+        return found
 
     async def ensure(self, wanted: R) -> R:
         """Apply the object, unless a cache shows it as we last applied it and nobody has changed our fields."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import OrderedDict
 from contextlib import suppress
@@ -34,6 +35,12 @@ class Recorder:
 
     def warning(self, subject: Resource, reason: str, message: str) -> None:
         self.record(subject.api, subject.metadata, "Warning", reason, message)
+
+    def forget(self, subject: Resource) -> None:
+        """Let the subject's warnings be sent again at once, as after an edit that should have mended them."""
+        for identity, (event, _) in self._sent.items():
+            if identity[0] == subject.metadata.uid:
+                self._sent[identity] = event, -math.inf
 
     def record(self, api: Api, subject: Metadata, severity: str, reason: str, message: str) -> None:
         now = datetime.now(UTC).replace(microsecond=0)

@@ -15,7 +15,7 @@ import msgspec
 
 from jackstay.net.host import enter_root, host_path
 
-__all__ = ["Call", "CniError", "InvalidConfig", "Network", "PluginRefused", "Plugins", "Result"]
+__all__ = ["Call", "CniError", "InvalidConfig", "Network", "PluginRefused", "Plugins", "Result", "baked"]
 
 _VERSIONS = ("0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0")
 _NETWORK_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.-]*")
@@ -247,16 +247,27 @@ def _declares(plugin: Mapping[str, Any], capability: str) -> bool:
     return bool((plugin.get("capabilities") or {}).get(capability))
 
 
+def baked(network: Network, call: Call) -> Network:
+    """Return the network with the call's arguments written into its plugins, for another runtime to run."""
+    return msgspec.structs.replace(network, plugins=tuple(_with_arguments(plugin, call) for plugin in network.plugins))
+
+
 def _input(network: Network, plugin: Mapping[str, Any], call: Call, previous: Mapping[str, Any] | None) -> bytes:
-    config = {**plugin, "name": network.name, "cniVersion": network.cni_version}
+    config = {**_with_arguments(plugin, call), "name": network.name, "cniVersion": network.cni_version}
     if previous is not None:
-        config["prevResult"] = previous
+        # Multus converts results to the newest layout, which the older ones can be read as.
+        config["prevResult"] = {**previous, "cniVersion": network.cni_version}
+    return msgspec.json.encode(config)
+
+
+def _with_arguments(plugin: Mapping[str, Any], call: Call) -> dict[str, Any]:
+    config = dict(plugin)
     if granted := {key: value for key, value in call.capability_args.items() if _declares(plugin, key)}:
         config["runtimeConfig"] = granted
     if call.config_args:
         args = plugin.get("args") or {}
         config["args"] = {**args, "cni": {**(args.get("cni") or {}), **call.config_args}}
-    return msgspec.json.encode(config)
+    return config
 
 
 def _failure(name: str, done: subprocess.CompletedProcess[bytes]) -> CniError:

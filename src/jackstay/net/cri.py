@@ -13,7 +13,7 @@ __all__ = ["CriError", "CriRuntime", "Sandbox"]
 _REMEMBERED = 1024  # sandboxes; several times what a node can hold
 
 
-class CriError(Exception):
+class CriError(OSError):
     """The runtime did not answer, or its answer was of no use."""
 
 
@@ -41,11 +41,13 @@ class CriRuntime:
         )
         self._service: Any = RuntimeServiceStub(self._channel)  # type: ignore[no-untyped-call]
 
-    async def sandbox(self, pod_uid: str) -> Sandbox | None:
+    async def sandbox(self, namespace: str, name: str, uid: str) -> Sandbox | None:
         """Return the pod's ready sandbox, if it has one. Dead ones may lie beside it after a reboot."""
+        # All three, since a pod can claim to be the mirror of another's UID.
+        labels = {"namespace": namespace, "name": name, "uid": uid}
         wanted = cri.PodSandboxFilter(
             state=cri.PodSandboxStateValue(state=cri.SANDBOX_READY),
-            label_selector={"io.kubernetes.pod.uid": pod_uid},
+            label_selector={f"io.kubernetes.pod.{key}": value for key, value in labels.items()},
         )
         try:
             ready = await self._service.ListPodSandbox(cri.ListPodSandboxRequest(filter=wanted), timeout=self._timeout)
@@ -56,7 +58,7 @@ class CriRuntime:
         except grpc.aio.AioRpcError as error:
             raise CriError(f"the container runtime at {self._socket} failed: {error.details()}") from error
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._channel.close(None)
 
     async def _inspect(self, sandbox_id: str) -> Sandbox:

@@ -53,10 +53,13 @@ async def with_netlink(netns: Path | None, work: Callable[[Netlink], Awaitable[T
     """
 
     async def converse() -> T:
-        from pyroute2 import AsyncIPRoute  # large, and many agents never need it
+        from pyroute2 import AsyncIPRoute, NetlinkError  # large, and many agents never need it
 
-        async with asyncio.timeout(timeout), AsyncIPRoute() as netlink:
-            return await work(netlink)
+        try:
+            async with asyncio.timeout(timeout), AsyncIPRoute() as netlink:
+                return await work(netlink)
+        except NetlinkError as error:
+            raise OSError(error.code, os.strerror(error.code)) from error
 
     def on_own_loop() -> T:
         with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:

@@ -1,0 +1,78 @@
+"""Takes over what Multus attached, from its cache on the node, so that it can be unplugged like our own."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from jackstay.hotplug.attachment import Attachment, Stage, Target
+from jackstay.hotplug.plan import pair_with_entries
+from jackstay.hotplug.requests import Request
+from jackstay.hotplug.status import Entry, is_secondary
+from jackstay.net.cni import InvalidConfig, Network, Result
+
+log = logging.getLogger(__name__)
+
+# Multus keeps the networks that it gives to every pod, unasked, in this namespace.
+_MULTUS_NAMESPACE = "kube-system"
+
+
+class _Cached(msgspec.Struct, rename="camel"):
+    if_name: str
+    config: bytes
+    result: dict[str, Any] = {}
+
+
+class _Delegate(msgspec.Struct, rename="camel"):
+    ifname_request: str = ""
+
+
+class Inheritance:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+
+    def find(self, target: Target, wanted: Sequence[Request], foreign: Sequence[Entry]) -> Iterator[Attachment]:
+        """Yield an attachment for each entry that Multus has a record of. The pod's owner cannot write those."""
+        entries = [entry for entry in foreign if is_secondary(entry) and entry.get("interface")]
+        if not entries:
+            return
+        cached = {each.if_name: each for _, each in self._results(target)}
+        asked = pair_with_entries(wanted, entries)
+        defaults = {"eth0", *(entry.get("interface") for entry in foreign if not is_secondary(entry))}
+        for entry in entries:
+            interface, (namespace, _, name) = entry["interface"], entry["name"].partition("/")
+            if interface in defaults or interface not in cached or not (namespace and name):
+                continue
+            if interface not in asked and namespace == _MULTUS_NAMESPACE != target.namespace:
+                continue
+            try:
+                config = Network.parse(cached[interface].config.decode(), default_name=name)
+                Result.of(cached[interface].result)
+            except (InvalidConfig, UnicodeDecodeError, msgspec.ValidationError) as error:
+                log.warning("cannot take %s over from Multus: %s", interface, error)
+                continue
+            request = asked.get(interface, Request(namespace[:253], name[:253])).named(interface)
+            inherited = interface in self._made_with_sandbox(target)
+            yield Attachment(request, config, Stage.ATTACHED, cached[interface].result, inherited=inherited)
+
+    def forget(self, target: Target, interface: str) -> None:
+        """Remove the record of an attachment that has had its DEL from us."""
+        for path, cached in self._results(target):
+            if cached.if_name == interface:
+                path.unlink(missing_ok=True)
+
+    def _results(self, target: Target) -> Iterator[tuple[Path, _Cached]]:
+        for path in self._directory.glob(f"results/*-{target.sandbox.id}-*"):
+            try:
+                yield path, msgspec.json.decode(path.read_bytes(), type=_Cached)
+            except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
+                log.warning("cannot read Multus's record %s: %s", path, error)
+
+    def _made_with_sandbox(self, target: Target) -> set[str]:
+        try:
+            delegates = msgspec.json.decode((self._directory / target.sandbox.id).read_bytes(), type=list[_Delegate])
+        except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+            return set()  # Then we send the DEL. A second one does no harm.
+        return {each.ifname_request or f"net{position}" for position, each in enumerate(delegates)}

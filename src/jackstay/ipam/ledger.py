@@ -1,0 +1,150 @@
+"""Which slots of one pool are free. Nothing here awaits, so claims that are served side by side cannot collide."""
+
+from bisect import insort
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from jackstay.ipam.api import Counts
+from jackstay.ipam.capi import AddressSpec
+from jackstay.ipam.layout import Layout
+from jackstay.kube import Key
+from jackstay.net.addresses import Intervals
+
+_LARGEST_COUNT = 2**63 - 1
+
+
+class Ledger:
+    """A slot is free, reserved for a claim whose IPAddress may be on its way, or used by an IPAddress.
+
+    Room that appears goes straight to the claims that have waited longest, and `granted` is told.
+    """
+
+    def __init__(self, layout: Layout, allocations: Iterable[AddressSpec], granted: Callable[[Key], object]) -> None:
+        self._granted = granted
+        self._reserved: dict[Key, int] = {}
+        self._line: list[tuple[Any, Key]] = []
+        self._waiting: dict[Key, Any] = {}
+        self._awaited_pins: dict[int, set[Key]] = {}
+        self.lay_out(layout, allocations)
+
+    def lay_out(self, layout: Layout, allocations: Iterable[AddressSpec]) -> None:
+        """Take a new layout, with all that is in use. Reservations stand, since their creates may yet land."""
+        self.layout = layout
+        self._pinned = set(layout.pinned.values())
+        self._used = 0
+        self._holders = Counter[int]()
+        # Allocations that touch several slots, as a prefix pool's may after a restore.
+        self._wide = Counter[tuple[int, int]]()
+        self._strays = Counter[str]()
+        for allocation in allocations:
+            self._count(allocation, +1)
+        self._rebuild()
+
+    @property
+    def counts(self) -> Counts:
+        total = min(self.layout.slots.size, _LARGEST_COUNT)
+        strays = self._strays.total() if self.layout.of_prefixes else len(self._strays)
+        free = min(total, max(0, total - self._used + strays))
+        return Counts(total=total, used=self._used, free=free, out_of_range=strays)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    @property
+    def has_reservations(self) -> bool:
+        return bool(self._reserved)
+
+    def reserve(self, claim: Key, arrival: Any) -> int | None:
+        """Return the claim's slot, the same one until it is used or withdrawn. With None, the claim is in line."""
+        if claim not in self._reserved:
+            if (pin := self.layout.pin(claim)) is not None:
+                self._leave_line(claim)
+                if self._is_taken(pin):
+                    self._awaited_pins.setdefault(pin, set()).add(claim)
+                else:
+                    self._reserved[claim] = pin
+            elif self._free:
+                self._take_lowest(claim)
+            elif claim not in self._waiting:
+                self._waiting[claim] = arrival
+                insort(self._line, (arrival, claim))
+        return self._reserved.get(claim)
+
+    def withdraw(self, claim: Key) -> None:
+        """Forget a claim that has no create on its way."""
+        self._leave_line(claim)
+        if (slot := self._reserved.pop(claim, None)) is not None:
+            self._release(slot)
+
+    def add(self, claim: Key, allocation: AddressSpec) -> None:
+        if covered := self._count(allocation, +1):
+            self._free.remove(*covered)
+            # Someone else's object, such as a restored one, has taken the slot from under a reservation.
+            for loser in [key for key, slot in self._reserved.items() if covered[0] <= slot <= covered[1]]:
+                del self._reserved[loser]
+        self.withdraw(claim)
+
+    def remove(self, allocation: AddressSpec) -> None:
+        if covered := self._count(allocation, -1):
+            if covered[0] == covered[1]:
+                self._release(covered[0])
+            else:
+                self._rebuild()
+
+    def _count(self, allocation: AddressSpec, step: int) -> tuple[int, int] | None:
+        self._used += step
+        if self.layout.is_stray(allocation):
+            _tally(self._strays, allocation.address, step)
+        if covered := self.layout.covered_by(allocation):
+            if covered[0] == covered[1]:
+                _tally(self._holders, covered[0], step)
+            else:
+                _tally(self._wide, covered, step)
+        return covered
+
+    def _is_taken(self, slot: int) -> bool:
+        in_wide = any(first <= slot <= last for first, last in self._wide)
+        return slot in self._holders or in_wide or slot in self._reserved.values()
+
+    def _release(self, slot: int) -> None:
+        if slot in self.layout.slots and not self._is_taken(slot):
+            if slot in self._pinned:
+                for claim in self._awaited_pins.pop(slot, ()):
+                    self._granted(claim)
+            else:
+                self._free.add(slot, slot)
+                self._serve_line()
+
+    def _rebuild(self) -> None:
+        self._free = Intervals(self.layout.slots)
+        for slot in sorted({*self._holders, *self._reserved.values(), *self._pinned}):
+            self._free.remove(slot, slot)
+        for covered in self._wide:
+            self._free.remove(*covered)
+        self._serve_line()
+
+    def _serve_line(self) -> None:
+        while self._free and self._line:
+            claim = self._line[0][1]
+            self._leave_line(claim)
+            if self.layout.pin(claim) is None:
+                self._take_lowest(claim)
+            self._granted(claim)
+
+    def _take_lowest(self, claim: Key) -> None:
+        slot = self._free.lowest
+        assert slot is not None
+        self._free.remove(slot, slot)
+        self._reserved[claim] = slot
+
+    def _leave_line(self, claim: Key) -> None:
+        if claim in self._waiting:
+            self._line.remove((self._waiting.pop(claim), claim))
+
+
+def _tally(counter: Counter[Any], key: object, step: int) -> None:
+    counter[key] += step
+    if not counter[key]:
+        del counter[key]

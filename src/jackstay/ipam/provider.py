@@ -1,0 +1,41 @@
+"""What an IPAM system supplies to have its claims served by `ClaimLoop`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from jackstay.ipam.capi import IPAddress, IPAddressClaim
+from jackstay.kube import Again, Key, Resource
+
+
+class ClaimHandler(ABC):
+    """Made anew for each pass, so it may keep state from one step to the next.
+
+    A step may return `Again` to end the pass and be called later, raise `Blocked` to wait for a change, or raise
+    anything else to be retried. It may replace `claim` with an edited copy, which is stored even if the pass fails.
+    """
+
+    def __init__(self, claim: IPAddressClaim) -> None:
+        self.claim = claim
+
+    @abstractmethod
+    async def fetch_pool(self) -> Resource | Again | None:
+        """Return the claim's pool, or None if there is none."""
+
+    @abstractmethod
+    async def ensure_address(self, address: IPAddress) -> IPAddress | Again:
+        """Return `address.filled(...)` if its `spec.address` is empty. This runs on every pass, also once it is not."""
+
+    @abstractmethod
+    async def release_address(self) -> Again | None:
+        """Give the address back, even if the pool is gone. The IPAddress is deleted only after this returns None."""
+
+
+class Provider(ABC):
+    pool_kinds: Sequence[type[Resource]]
+    """The claims that name one of these are this provider's. An edit to a pool wakes its claims."""
+
+    @abstractmethod
+    def handler(self, claim: IPAddressClaim) -> ClaimHandler: ...
+
+    def withdraw(self, claim: Key) -> None:  # noqa: B027
+        """Drop whatever is held in memory for a claim that is not about to get an IPAddress."""

@@ -1,0 +1,86 @@
+"""Each pool's counts, condition, metrics and finalizer."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from prometheus_client import Gauge
+
+from jackstay.ipam.api import Pool
+from jackstay.ipam.capi import IPAddress, IPAddressClaim
+from jackstay.ipam.claims import PoolId
+from jackstay.ipam.pools import InClusterPools
+from jackstay.kube import Again, Blocked, Condition, Key, Part, with_conditions
+
+PROTECT_POOL = "ipam.cluster.x-k8s.io/ProtectPool"
+
+# A status write costs as much as a third of a claim, so one write serves all the changes of so many seconds.
+_COALESCE = 0.5
+
+_POOL = ("kind", "pool_namespace", "pool")
+_ADDRESSES = Gauge("jackstay_ipam_pool_addresses", "A pool's addresses or prefixes, by state.", (*_POOL, "state"))
+_WAITING = Gauge("jackstay_ipam_pool_waiting_claims", "Claims that wait for room in a pool.", _POOL)
+_STATES = ("total", "used", "free", "out_of_range")
+
+
+class PoolKeeper:
+    def __init__(self, part: Part, pools: InClusterPools) -> None:
+        self._cluster = part.cluster
+        self._pools = pools
+        for kind, cache in pools.caches.items():
+            controller = part.control(cache, self._report, workers=2).finalizer(PROTECT_POOL, self._await_empty)
+            controller.when_gone(partial(_drop_metrics, kind))
+            controller.on(lambda pool: (pool.spec, pool.metadata.annotations, pool.metadata.finalizers, pool.deleting))
+            controller.watches(cache, lambda pool: [pool.key], after=_COALESCE)
+            controller.watches(pools.loop.addresses, partial(self._pool_named_by, kind), after=_COALESCE)
+            controller.watches(pools.loop.claims, partial(self._pool_named_by, kind), after=_COALESCE)
+            for others in pools.caches.values():
+                controller.watches(others, partial(self._neighbours, kind), after=_COALESCE)
+        part.while_leading(_export_metrics)
+
+    def _pool_named_by(self, kind: str, subject: IPAddress | IPAddressClaim) -> Iterator[Key]:
+        if subject.spec.pool_ref.kind == kind and (pool := self._pools.loop.pool_of(subject)):
+            yield pool.key
+
+    def _neighbours(self, kind: str, pool: Pool) -> list[Key]:
+        return [other.key for other in self._pools.neighbours(pool) if other.api.kind == kind]
+
+    async def _report(self, pool: Pool) -> None:
+        status = pool.status
+        if ledger := self._pools.ledgers.get(PoolId.of(pool)):
+            status = status.replace(ip_addresses=(counts := ledger.counts))
+            _WAITING.labels(pool.api.kind, *pool.key).set(ledger.waiting)
+            for state in _STATES:
+                _ADDRESSES.labels(pool.api.kind, *pool.key, state).set(getattr(counts, state))
+        try:
+            self._pools.require_usable(pool)
+            ready = Condition.of(pool, "Ready", True, "Ready", "the pool serves claims")
+        except Blocked as blocked:
+            ready = Condition.of(pool, "Ready", False, blocked.reason, str(blocked))
+            self._cluster.events.warning(pool, blocked.reason, str(blocked))
+        await self._cluster.set_status(pool, status.replace(conditions=with_conditions(status.conditions, ready)))
+
+    async def _await_empty(self, pool: Pool) -> Again | None:
+        ledger = self._pools.ledgers.get(PoolId.of(pool))
+        if not self._pools.in_use(pool):
+            # A reservation ends in an address, or in a withdrawal that no watch would show.
+            return Again(1) if ledger and ledger.has_reservations else None
+        await self._report(pool)
+        raise Blocked("it is being deleted, and waits for its addresses to be released", reason="Deleting")
+
+
+async def _drop_metrics(kind: str, key: Key) -> None:
+    with suppress(KeyError):
+        _WAITING.remove(kind, *key)
+        for state in _STATES:
+            _ADDRESSES.remove(kind, *key, state)
+
+
+async def _export_metrics() -> None:
+    """Only the leader exports them, so that a sum over the replicas is right."""
+    try:
+        await asyncio.Future()
+    finally:
+        _ADDRESSES.clear()
+        _WAITING.clear()
