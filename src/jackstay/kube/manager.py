@@ -35,6 +35,7 @@ class Part:
         self._election = lease and Election(client, lease, self.cluster.fence)
         self._preparations: list[Callable[[], Awaitable[object]]] = []
         self._writers: list[Callable[[], Coroutine[Any, Any, object]]] = [self.cluster.events.run]
+        self._constant: list[Callable[[], Coroutine[Any, Any, object]]] = [self.replica.events.run]
         self._servers: list[Callable[[], AbstractAsyncContextManager[object]]] = []
 
     def control(
@@ -46,11 +47,15 @@ class Part:
         condition: str | None = None,
         workers: int = 8,
         deadline: float = 120,
+        everywhere: bool = False,
     ) -> Controller[R]:
-        """Add a controller for a kind, or for the objects of one cache. It runs on the leader only."""
+        """Add a controller for a kind, or for the objects of one cache.
+
+        It runs on the leader only. With `everywhere` it runs on each replica, and should write through `replica`.
+        """
         cache = source if isinstance(source, Cache) else self.cluster.cache(source)
         controller = Controller(
-            self.cluster,
+            self.replica if everywhere else self.cluster,
             cache,
             reconcile,
             name=name or cache.kind.api.kind.lower(),
@@ -58,7 +63,7 @@ class Part:
             workers=workers,
             deadline=deadline,
         )
-        self._writers.append(controller.run)
+        (self._constant if everywhere else self._writers).append(controller.run)
         return controller
 
     def before_leading(self, prepare: Callable[[], Awaitable[object]]) -> None:
@@ -80,7 +85,10 @@ class Part:
             await stack.enter_async_context(server())
 
     async def _run(self) -> None:
-        await (self._election.run(self._lead) if self._election else self._lead())
+        async with asyncio.TaskGroup() as tasks:
+            for work in self._constant:
+                tasks.create_task(work())
+            tasks.create_task(self._election.run(self._lead) if self._election else self._lead())
 
     async def _lead(self) -> None:
         for failures in count(1):
@@ -134,6 +142,7 @@ class Manager:
                 for part in self._parts:
                     tasks.create_task(part._run())
                 self.ready.set()
+                log.info("ready")
                 try:
                     await asyncio.Future()
                 finally:

@@ -49,6 +49,11 @@ class LabelSelector(Model):
             term.matches(labels) for term in self.match_expressions
         )
 
+    @property
+    def keys(self) -> set[str]:
+        """The labels that it asks about."""
+        return {*self.match_labels, *(term.key for term in self.match_expressions)}
+
     def check(self, field: str) -> None:
         """Raise `InvalidField` unless the API server would accept this selector on a built-in kind."""
         check_labels(self.match_labels, f"{field}.matchLabels")

@@ -1,0 +1,89 @@
+"""Tells on each config whether it is valid, whom it reaches, and what keeps it from working."""
+
+from collections.abc import Iterator
+
+from jackstay.kube import Condition, InvalidField, Key, Part, with_conditions
+from jackstay.kube.core import Pod
+from jackstay.mesh.api import AmeshPluginConfig, Applied
+from jackstay.mesh.catalog import Catalog
+from jackstay.mesh.checks import caveats, check
+from jackstay.mesh.streams import Streams
+
+# Pods come and go in bursts, which one write can serve.
+_COALESCE = 1.0
+
+
+class Reporter:
+    def __init__(self, part: Part, catalog: Catalog, streams: Streams, replica: str) -> None:
+        """`replica` names this process: its pod's namespace/name, or anything without a slash if it has no pod."""
+        self._part = part
+        self._catalog = catalog
+        self._streams = streams
+        self._replica = replica
+
+        leader = part.control(catalog.configs, self._report)
+        leader.watches(catalog.configs, self._in_same_namespace, on=lambda config: config.spec)
+        leader.watches(catalog.pods, self._selecting, on=lambda pod: pod.metadata.labels, after=_COALESCE)
+        served_by = catalog.configs.index(lambda config: config.status.streams)
+        leader.watches(catalog.pods, lambda pod: served_by.keys(str(pod.key)), on=lambda _: None)
+
+        each = part.control(catalog.configs, self._count_streams, name="mesh-streams", workers=1, everywhere=True)
+        each.on(lambda config: (config.spec, config.status.streams.get(replica)))
+        each.watches(catalog.pods, self._selecting, on=lambda pod: pod.metadata.labels, after=_COALESCE)
+        streams.on_connection.append(lambda pod: [each.wake(key, after=_COALESCE) for key in self._selecting(pod)])
+
+    def _selecting(self, pod: Pod) -> list[Key]:
+        return [Key(pod.namespace, name) for name in self._catalog.selecting(pod)]
+
+    def _in_same_namespace(self, config: AmeshPluginConfig) -> list[Key]:
+        return [Key(config.namespace, name) for name in self._catalog.in_namespace(config.namespace)]
+
+    def _reach(self, config: AmeshPluginConfig) -> tuple[Applied | None, list[Pod]]:
+        applied = self._catalog.in_namespace(config.namespace).get(config.name)
+        return applied, self._catalog.selected(config.namespace, applied.selector) if applied else []
+
+    async def _count_streams(self, config: AmeshPluginConfig) -> None:
+        connected = sum(self._streams.is_connected(pod.key) for pod in self._reach(config)[1]) or None
+        if connected != config.status.streams.get(self._replica):
+            await self._part.replica.patch(config, {"status": {"streams": {self._replica: connected}}}, subresource="status")
+
+    async def _report(self, config: AmeshPluginConfig) -> None:
+        applied, pods = self._reach(config)
+        rivals = dict(self._rivals(config, applied, pods)) if applied else {}
+        streams = {replica: count for replica, count in config.status.streams.items() if self._is_running(replica)}
+
+        notes = list(caveats(applied)) if applied else ["no valid spec has been seen"]
+        notes += ["it selects no pod"] if applied and not pods else []
+        notes += [f"{name} overrides its {', '.join(shared)}" for name, shared in rivals.items() if name > config.name]
+        effective = Condition.of(config, "Effective", not notes, "Caveats" if notes else "Effective", "; ".join(notes))
+        status = config.status.replace(
+            conditions=with_conditions(config.status.conditions, self._sync(config, applied), effective),
+            applied=applied,
+            matched_pods=len(pods),
+            connected_pods=min(len(pods), sum(streams.values())),
+            streams=streams,
+            overrides=tuple(name for name in rivals if name < config.name),
+            overridden_by=tuple(name for name in rivals if name > config.name),
+        )
+        await self._part.cluster.set_status(config, status)
+
+    def _sync(self, config: AmeshPluginConfig, applied: Applied | None) -> Condition:
+        try:
+            check(config.spec)
+        except InvalidField as error:
+            kept = f"generation {applied.generation} stays in force" if applied else "nothing of it is sent"
+            self._part.cluster.events.warning(config, error.reason, f"{error}; {kept}")
+            return Condition.of(config, "Sync", False, error.reason, f"{error}; {kept}")
+        return Condition.of(config, "Sync", True, "Reconciled", "Sync Success")
+
+    def _rivals(self, config: AmeshPluginConfig, applied: Applied, pods: list[Pod]) -> Iterator[tuple[str, list[str]]]:
+        """Yield each config that gives one of these pods a plugin of the same name, with those names."""
+        names = {plugin.name for plugin in applied.plugins}
+        for name, other in self._catalog.in_namespace(config.namespace).items():
+            shared = sorted(names.intersection(plugin.name for plugin in other.plugins))
+            if name != config.name and shared and any(other.selector.matches(pod.metadata.labels) for pod in pods):
+                yield name, shared
+
+    def _is_running(self, replica: str) -> bool:
+        namespace, slash, name = replica.partition("/")
+        return replica == self._replica or not slash or bool(self._catalog.pods.get(Key(namespace, name)))

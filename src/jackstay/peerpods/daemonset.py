@@ -1,0 +1,114 @@
+"""The adaptor's DaemonSet. Restarting an adaptor strands its peer pods, so the template changes only when it must."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jackstay.kube import Json, LabelSelector
+from jackstay.kube.core import DaemonSet
+from jackstay.kube.model import as_json
+from jackstay.kube.patch import contains
+from jackstay.peerpods.api import PeerPodConfig
+
+NAME = "peerpodconfig-ctrl-caa-daemon"
+DEFAULT_IMAGE = "quay.io/confidential-containers/cloud-api-adaptor"
+
+_CONFIG_HASH = "jackstay.dev/config-hash"
+_CONTAINERS = ("caa-pod", "cc-runtime-install-pod")
+
+
+@dataclass(frozen=True)
+class Wish:
+    config: PeerPodConfig
+    selector: LabelSelector
+    avoid: Sequence[str]
+    """Nodes that the selector matches and an older config governs."""
+    image: str
+    """Empty for the default."""
+    account: str
+    config_hash: str
+
+
+def own_name(config: PeerPodConfig) -> str:
+    """Return the name for a config that finds the usual one taken."""
+    return f"{NAME}-{hashlib.sha256(config.name.encode()).hexdigest()[:8]}"
+
+
+def fresh(name: str, wish: Wish) -> DaemonSet:
+    spec = {
+        "selector": {"matchLabels": {"name": name}},
+        "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 1}},
+        "template": {"metadata": {"labels": {"name": name}}, "spec": {"serviceAccountName": wish.account}},
+    }
+    return mended(DaemonSet(metadata=wish.config.child(name), spec=spec), wish)
+
+
+def mended(live: DaemonSet, wish: Wish) -> DaemonSet:
+    """Return the DaemonSet with our fields put right, and all that others added kept."""
+    spec, template = wish.config.spec, live.spec["template"]
+    pod = dict(template["spec"])
+    found = next((each for each in pod.get("containers", ()) if each["name"] in _CONTAINERS), {"name": _CONTAINERS[0]})
+    others = [each for each in pod.get("containers", ()) if each is not found]
+    container = _container(found, wish)
+    if container != found:
+        pod["containers"] = [container, *others]
+    pod |= {"hostNetwork": True, "volumes": _with_items(pod.get("volumes", []), _VOLUMES)}
+    if spec.service_account_name:
+        pod |= {"serviceAccountName": spec.service_account_name, "serviceAccount": spec.service_account_name}
+    affinity = _set(pod.get("affinity", {}), "nodeAffinity", _node_affinity(wish))
+    pod = _set(_set(pod, "affinity", affinity), "nodeSelector", wish.selector.match_labels)
+
+    annotations = _set(template["metadata"].get("annotations", {}), _CONFIG_HASH, wish.config_hash)
+    if not wish.config_hash:  # Taking the hash away would restart the adaptors too.
+        annotations = template["metadata"].get("annotations", {})
+    template = {**template, "metadata": _set(template["metadata"], "annotations", annotations), "spec": pod}
+    owners = live.metadata.owner_references + (() if live.controller else (wish.config.as_owner(),))
+    return live.replace(metadata=live.metadata.replace(owner_references=owners), spec={**live.spec, "template": template})
+
+
+def _container(live: Json, wish: Wish) -> Json:
+    spec = wish.config.spec
+    # The early controller named the image after the provider.
+    keep = not wish.image and live.get("image", "").startswith(f"{DEFAULT_IMAGE}-")
+    image = live["image"] if keep else wish.image or DEFAULT_IMAGE
+    return {
+        **live,
+        # Not `Always`, under which a mere restart could change the adaptor's version.
+        **({} if live.get("image") == image else {"image": image, "imagePullPolicy": "IfNotPresent"}),
+        "command": ["/usr/local/bin/entrypoint.sh"],
+        "envFrom": [{"secretRef": {"name": spec.cloud_secret_name}}, {"configMapRef": {"name": spec.config_map_name}}],
+        "securityContext": {**live.get("securityContext", {}), "privileged": True, "runAsUser": 0},
+        "volumeMounts": _with_items(live.get("volumeMounts", []), _MOUNTS),
+    }
+
+
+def _node_affinity(wish: Wish) -> Json:
+    term = _set({}, "matchExpressions", as_json(wish.selector.match_expressions))
+    avoided = [{"key": "metadata.name", "operator": "NotIn", "values": [name]} for name in sorted(wish.avoid)]
+    term = _set(term, "matchFields", avoided)
+    return term and {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+
+
+def _with_items(live: Sequence[Json], wanted: Sequence[Json]) -> list[Json]:
+    by_name = {item["name"]: item for item in wanted}
+    mended = [item if contains(item, by_name.get(item["name"], {})) else by_name[item["name"]] for item in live]
+    return mended + [item for item in wanted if all(each["name"] != item["name"] for each in live)]
+
+
+def _set(mapping: Json, key: str, value: object) -> Json:
+    """Return the mapping with the key set, or left out if the value is empty, as the server would store it."""
+    return {**mapping, key: value} if value else {name: each for name, each in mapping.items() if name != key}
+
+
+_VOLUMES = (
+    {"name": "auth-json-volume", "secret": {"secretName": "auth-json-secret", "optional": True, "defaultMode": 0o600}},
+    {"name": "ssh", "secret": {"secretName": "ssh-key-secret", "optional": True, "defaultMode": 0o600}},
+    {"name": "pods-dir", "hostPath": {"path": "/run/peerpod"}},
+    {"name": "netns", "hostPath": {"path": "/run/netns"}},
+)
+_MOUNTS: Sequence[Json] = (
+    {"name": "auth-json-volume", "mountPath": "/root/containers/", "readOnly": True},
+    {"name": "ssh", "mountPath": "/root/.ssh", "readOnly": True},
+    {"name": "pods-dir", "mountPath": "/run/peerpod"},
+    {"name": "netns", "mountPath": "/run/netns", "mountPropagation": "HostToContainer"},
+)
