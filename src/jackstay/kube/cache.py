@@ -135,6 +135,10 @@ class Index(Generic[T, R]):
     def __getitem__(self, term: T) -> list[R]:
         return list(self._members.get(term, {}).values())
 
+    def __iter__(self) -> Iterator[T]:
+        """Yield the terms that some object has."""
+        return iter(self._members)
+
     def keys(self, term: T) -> list[Key]:
         return list(self._members.get(term, ()))
 

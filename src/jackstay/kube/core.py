@@ -52,6 +52,9 @@ class Pod(Resource):
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
 
+    def has_address(self, address: str) -> bool:
+        return address in (self.status.pod_ip, *(each["ip"] for each in self.status.pod_ips))
+
     def has(self, condition: str) -> bool:
         return any(each.type == condition and each.status == "True" for each in self.status.conditions)
 

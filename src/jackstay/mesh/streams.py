@@ -17,10 +17,10 @@ from jackstay.kube import Key
 from jackstay.kube.core import Pod
 from jackstay.mesh import wire
 from jackstay.mesh.catalog import Catalog, PluginSet
+from jackstay.net.rpc import caller_of, listening, new_server
 
 _OPEN = Gauge("amesh_managed_instances", "Open streams.", ("resource", "controller_pod", "controller_namespace"))
 _OPTIONS = {
-    "grpc.so_reuseport": 0,
     "grpc.max_receive_message_length": 4096,
     "grpc.max_connection_idle_ms": 15 * 60_000,
     "grpc.keepalive_time_ms": 60_000,
@@ -71,20 +71,15 @@ class Streams:
                 f"{wire.PACKAGE}.HealthCheckService", {"Ping": grpc.unary_unary_rpc_method_handler(ping)}
             ),
         ]
-        server = grpc.aio.server(handlers=handlers, options=list(_OPTIONS.items()))
+        server = new_server(handlers, _OPTIONS)
         reflection.enable_server_reflection([*wire.SERVICES, reflection.SERVICE_NAME], server)
-        try:
-            port = server.add_insecure_port(address)
-        except RuntimeError:
-            raise OSError(f"cannot serve plugins on {address}: the address is in use, or not this host's") from None
-        await server.start()
-        try:
-            yield port
-        finally:
-            # A sidecar reconnects after OK. After most errors it spins for ever.
-            self._closing = True
-            self._wake(list(self._open))
-            await server.stop(grace=3)
+        async with listening(server, address, grace=3) as port:
+            try:
+                yield port
+            finally:
+                # A sidecar reconnects after OK. After most errors it spins for ever.
+                self._closing = True
+                self._wake(list(self._open))
 
     def _wake(self, pods: Iterable[Key]) -> None:
         self._tick()
@@ -105,7 +100,8 @@ class Streams:
 
     async def _converse(self, request: Any, context: "grpc.aio.ServicerContext[Any, Any]") -> None:
         namespace, _, name = request.instance.key.partition("/")
-        key, news, peer = Key(namespace, name), asyncio.Event(), context.peer() if self._check_peer else None
+        key, news = Key(namespace, name), asyncio.Event()
+        peer = caller_of(context.peer()) if self._check_peer else None
         self._open.setdefault(key, set()).add(news)
         self._tick()
         try:
@@ -144,7 +140,7 @@ class Streams:
 
     def _find(self, key: Key, peer: str | None) -> Pod | None:
         pod = self._catalog.pods.get(key)
-        return pod if pod and (peer is None or _comes_from(peer, pod)) else None
+        return pod if pod and (peer is None or pod.has_address(peer)) else None
 
     def _count(self, pod: Pod, step: int) -> None:
         before = self._served.pop(pod.key, 0)
@@ -153,10 +149,3 @@ class Streams:
         if not (before and before + step):
             for tell in self.on_connection:
                 tell(self._catalog.pods.get(pod.key) or pod)
-
-
-def _comes_from(peer: str, pod: Pod) -> bool:
-    """`peer` is gRPC's, such as `ipv4:10.0.0.1:5000` or `ipv6:%5B::1%5D:5000`."""
-    caller = ip_address(unquote(peer).partition(":")[2].rpartition(":")[0].strip("[]"))
-    addresses = {pod.status.pod_ip, *(each["ip"] for each in pod.status.pod_ips)}
-    return str(getattr(caller, "ipv4_mapped", None) or caller) in addresses

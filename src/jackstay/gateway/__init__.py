@@ -1,0 +1,43 @@
+"""Public Envoy gateways, described by EPIC's kinds."""
+
+from jackstay.gateway.api import EPIC, Account, GWEndpointSlice, GWProxy, GWRoute, LBServiceGroup, ServicePrefix
+from jackstay.gateway.settings import AgentSettings, Settings
+from jackstay.kube import Part
+
+__all__ = [
+    "EPIC",
+    "Account",
+    "AgentSettings",
+    "GWEndpointSlice",
+    "GWProxy",
+    "GWRoute",
+    "LBServiceGroup",
+    "ServicePrefix",
+    "Settings",
+    "setup",
+    "setup_agent",
+]
+
+
+def setup(part: Part, settings: Settings | None = None) -> None:
+    """Add the cluster-wide controllers to a part, and the xDS server, which runs on every replica."""
+    # Each half imports its own: Envoy's messages alone take 20 MiB.
+    from jackstay.gateway.manager.projection import Projection
+    from jackstay.gateway.manager.proxies import ProxyReconciler
+    from jackstay.gateway.manager.status import Reporter
+    from jackstay.gateway.manager.tenancy import Tenancy
+    from jackstay.gateway.manager.xds import Discovery
+    from jackstay.gateway.model.workloads import Workloads
+
+    settings = settings or Settings()
+    tenancy, workloads = Tenancy(part.cluster), Workloads(part.cluster)
+    projection = Projection(part.cluster, tenancy)
+    Discovery(part, workloads, projection, settings.xds_address)
+    Reporter(part, tenancy, projection, ProxyReconciler(part, settings, tenancy, workloads, projection).ledger)
+
+
+def setup_agent(part: Part, settings: AgentSettings) -> None:
+    """Add the controller of one node to a part. It needs the node's network namespace, and root there."""
+    from jackstay.gateway.node.agent import NodeAgent
+
+    NodeAgent(part, settings)

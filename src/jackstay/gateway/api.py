@@ -1,0 +1,322 @@
+"""EPIC's nine kinds. Their fields mix kebab-case and camelCase, as existing objects and clients do."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import field
+
+from jackstay.kube import Api, Column, Conditions, Json, Model, Resource, Status, schema
+
+GROUP = "epic.acnodal.io"
+OWNING_ACCOUNT = f"{GROUP}/owning-account"
+OWNING_PREFIX = f"{GROUP}/owning-serviceprefix"
+OWNING_GROUP = f"{GROUP}/owning-lbservicegroup"
+OWNING_PROXY = f"{GROUP}/owning-proxy"
+FINALIZER = f"{GROUP}/controller"
+
+
+def _api(kind: str, plural: str, *columns: Column, short: tuple[str, ...] = (), state: str = "Ready") -> Api:
+    state_column = Column(state, f'.status.conditions[?(@.type=="{state}")].status')
+    return Api(f"{GROUP}/v1", kind, plural, short_names=short, columns=(*columns, state_column))
+
+
+def _label(name: str, key: str) -> Column:
+    return Column(name, ".metadata.labels." + key.replace(".", r"\."))
+
+
+_CLIENT = (
+    Column("Client Cluster", ".spec.clientRef.clusterID"),
+    Column("Client NS", ".spec.clientRef.namespace"),
+    Column("Client Name", ".spec.clientRef.name"),
+)
+_PUBLIC = (
+    Column("Public Address", ".spec.public-address"),
+    _label("Service Group", OWNING_GROUP),
+    _label("Service Prefix", OWNING_PREFIX),
+)
+
+
+class _Kebab(Model, rename="kebab"):
+    pass
+
+
+class ClientRef(Model):
+    """An object in the cluster that uses the gateway."""
+
+    cluster_id: str = field(default="", name="clusterID")
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class Port(Model):
+    port: int = 0
+    protocol: str = "TCP"
+    app_protocol: str = ""
+    name: str = ""
+
+
+class PublicPort(Port):
+    node_port: int = 0
+    target_port: int | str = 0
+
+
+class DnsEndpoint(Model):
+    """A record, as external-dns reads it."""
+
+    dns_name: str = ""
+    targets: tuple[str, ...] = ()
+    record_type: str = ""
+    record_ttl: int = field(default=0, name="recordTTL")
+    set_identifier: str = ""
+    labels: dict[str, str] = {}
+    provider_specific: tuple[dict[str, str], ...] = ()
+
+
+class EpicSpec(_Kebab):
+    envoy_image: str = ""
+    """The proxies' image, unless their group names one."""
+    eds_image: str = ""
+    """Not used."""
+    xds_image: str = ""
+    """Not used."""
+    service_cidr: str = ""
+    """Not used: source rules keep the cluster's own traffic on eth0."""
+    base: Json = {}
+    """The nodes' tunnel settings."""
+
+
+class EpicStatus(_Kebab):
+    conditions: Conditions = ()
+    current_tunnel_id: int = 0
+    current_group_id: int = 0
+
+
+class EPIC(Resource):
+    """Settings for every gateway. Optional; only the one named epic in the namespace epic counts."""
+
+    api = _api("EPIC", "epics")
+
+    spec: EpicSpec = EpicSpec()
+    status: EpicStatus = EpicStatus()
+
+
+class AccountSpec(Model):
+    proxy_limit: int = 2
+    """The most gateways that the namespace may have."""
+    backends: Literal["Tunnel", "Direct"] = "Tunnel"
+    """Direct lets the account's proxies dial any address that this cluster's pods can reach."""
+
+
+class Account(Resource):
+    """A tenant."""
+
+    api = _api("Account", "accounts")
+
+    spec: AccountSpec = AccountSpec()
+    status: Status = Status()
+
+
+class PoolSpec(_Kebab):
+    pool: str
+    """A range (first-last) or a CIDR, which runs from the address as written to the end of its network."""
+    subnet: str
+    """The network that the pool lies in."""
+    aggregation: str
+    """The route that nodes get for an address: `default` for the whole subnet, or a length such as /32."""
+    multus_bridge: str = "multus0"
+    """The bridge on each node that proxy pods are plugged into."""
+
+
+class PrefixSpec(_Kebab):
+    public_pool: PoolSpec | None = None
+    """The gateways' public addresses."""
+    alt_pool: PoolSpec | None = None
+    """A second address for each gateway: the IPv4 source of one whose public address is IPv6."""
+
+
+class ServicePrefix(Resource):
+    """Addresses for gateways. It lives in the namespace epic."""
+
+    api = _api("ServicePrefix", "serviceprefixes", short=("sp", "sps"))
+
+    spec: PrefixSpec = PrefixSpec()
+    status: Status = Status()
+
+
+class GroupSpec(_Kebab):
+    can_be_shared: bool = False
+    """Whether load balancers of one name are one object."""
+    envoy_image: str = ""
+    """The image of the group's proxies."""
+    envoy_replica_count: int = 1
+    """How many pods a new gateway gets."""
+    envoy_template: Json | None = None
+    """Envoy's configuration as Go templates."""
+    endpoint_template: DnsEndpoint = DnsEndpoint(
+        dns_name="{{.PureLBServiceName}}.{{.LBSGName}}.client.acnodal.io", record_ttl=180
+    )
+    """The DNS record of a new gateway. Its dnsName is a template."""
+
+
+class GroupStatus(_Kebab):
+    conditions: Conditions = ()
+    proxy_snapshot_versions: dict[str, int] = {}
+
+
+class LBServiceGroup(Resource):
+    """What a tenant's gateways have in common. Its labels name its account and its prefix."""
+
+    api = _api("LBServiceGroup", "lbservicegroups", short=("lbsg", "lbsgs"))
+
+    spec: GroupSpec = GroupSpec()
+    status: GroupStatus = GroupStatus()
+
+
+class _PublicSpec(_Kebab):
+    display_name: str = ""
+    """Goes into the DNS name."""
+    public_address: str = ""
+    """Allocated if empty. It cannot change once it is granted."""
+    public_ports: tuple[PublicPort, ...] = ()
+    endpoints: tuple[DnsEndpoint, ...] = ()
+    """DNS records, filled in from the group."""
+    envoy_replica_count: int = 0
+    """How many pods serve it, each on a node of its own. Filled in from the group."""
+    envoy_template: Json | None = None
+    tunnel_key: str = ""
+    proxy_if_info: Json | None = None
+    gue_tunnel_endpoints: Json | None = None
+
+
+class ProxySpec(_PublicSpec):
+    client_ref: ClientRef = field(default=ClientRef(), name="clientRef")
+    alt_address: str = ""
+    """Allocated if empty and the prefix has an alt-pool."""
+    gateway: Json = {}
+    """The spec of a Gateway API Gateway."""
+
+
+class Grant(Model):
+    """An address that is this gateway's, and how nodes route to it."""
+
+    address: str
+    route: str
+    bridge: str
+
+
+class ProxyStatus(Model):
+    conditions: Conditions = ()
+    observed_generation: int = 0
+    """external-dns writes this."""
+    public: Grant | None = None
+    alt: Grant | None = None
+
+    @property
+    def grants(self) -> list[Grant]:
+        return [grant for grant in (self.public, self.alt) if grant]
+
+
+class GWProxy(Resource):
+    """A gateway: a public address and the Envoy pods that hold it. A label names its group."""
+
+    api = _api("GWProxy", "gwproxies", *_CLIENT, *_PUBLIC, short=("gwp", "gwps"), state="Programmed")
+
+    spec: ProxySpec
+    status: ProxyStatus = ProxyStatus()
+
+
+class RouteSpec(Model):
+    client_ref: ClientRef = ClientRef()
+    http: Json | None = None
+    """The spec of an HTTPRoute. Parents are GWProxy names; a backend's name is the parentRef.uid of its slices."""
+    tcp: Json | None = None
+    """The spec of a TCPRoute, likewise."""
+
+
+class GWRoute(Resource):
+    """Rules that send a gateway's traffic to backends."""
+
+    api = _api("GWRoute", "gwroutes", *_CLIENT, short=("gwr", "gwrs"), state="Accepted")
+
+    spec: RouteSpec = RouteSpec()
+    status: Status = Status()
+
+
+_OPEN = schema(**{"x-kubernetes-preserve-unknown-fields": True})
+
+
+class SliceEndpoint(Model):
+    addresses: tuple[str, ...]
+    conditions: dict[str, bool] = {}
+    node_name: str = ""
+
+
+class SliceSpec(Model):
+    client_ref: ClientRef = ClientRef()
+    parent_ref: ClientRef = ClientRef()
+    """The Service. Routes name it by this uid."""
+    address_type: str = ""
+    endpoints: tuple[Annotated[SliceEndpoint, _OPEN], ...] = ()
+    ports: tuple[Port, ...] = ()
+    node_addresses: dict[str, str] = {}
+    """The address of each node, by name."""
+    api_version: str = ""
+    kind: str = ""
+    metadata: dict[str, Any] = {}
+
+
+class GWEndpointSlice(Resource):
+    """Some of the endpoints of one backend, as in an EndpointSlice."""
+
+    api = _api("GWEndpointSlice", "gwendpointslices", *_CLIENT, short=("gwes", "gwess"))
+
+    spec: SliceSpec = SliceSpec()
+    status: Status = Status()
+
+
+class LoadBalancerSpec(_PublicSpec):
+    upstream_clusters: tuple[str, ...] = ()
+    true_ingress: bool = True
+
+
+class LoadBalancer(Resource):
+    """A gateway of the older model, whose backends are RemoteEndpoints."""
+
+    api = _api("LoadBalancer", "loadbalancers", *_PUBLIC, short=("lb", "lbs"), state="Programmed")
+
+    spec: LoadBalancerSpec
+    status: ProxyStatus = ProxyStatus()
+
+
+class RemoteEndpointSpec(_Kebab):
+    cluster: str
+    address: str
+    port: Port
+    node_address: str = ""
+
+
+class RemoteEndpointStatus(_Kebab):
+    conditions: Conditions = ()
+    proxy_ifindex: int = 0
+    tunnel_id: int = 0
+
+
+class RemoteEndpoint(Resource):
+    """One backend of a LoadBalancer."""
+
+    api = _api(
+        "RemoteEndpoint",
+        "remoteendpoints",
+        Column("Address", ".spec.address"),
+        Column("Node Address", ".spec.node-address"),
+        Column("Port", ".spec.port.port", "integer"),
+        Column("Protocol", ".spec.port.protocol"),
+        short=("rep", "reps"),
+    )
+
+    spec: RemoteEndpointSpec | None = None
+    status: RemoteEndpointStatus = RemoteEndpointStatus()
+
+
+KINDS = (EPIC, Account, ServicePrefix, LBServiceGroup, GWProxy, GWRoute, GWEndpointSlice, LoadBalancer, RemoteEndpoint)
+FOREIGN_KINDS = ()

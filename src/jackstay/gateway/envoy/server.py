@@ -1,0 +1,93 @@
+"""The aggregated discovery service, in its delta form, over gRPC."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import grpc
+from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
+
+from jackstay.gateway.envoy.snapshot import Snapshot, Type
+from jackstay.gateway.envoy.stream import Stream, Verdict
+from jackstay.net.rpc import caller_of, listening, new_server
+
+_OPTIONS = {
+    # On a reconnect Envoy lists every resource that it has.
+    "grpc.max_receive_message_length": 32 << 20,
+    "grpc.keepalive_time_ms": 30_000,
+    "grpc.http2.min_ping_interval_without_data_ms": 5_000,
+}
+
+
+@dataclass(frozen=True)
+class Admission:
+    snapshot: Snapshot
+    report: Callable[[Verdict], None]
+
+
+Admit = Callable[[str, Mapping[str, Any], str], Admission | None]
+"""Decides from an Envoy's node ID, metadata and address what it may read. None turns it away; it will try again."""
+
+
+@asynccontextmanager
+async def serving(address: str, admit: Admit) -> AsyncIterator[int]:
+    """Serve on `host:port` for the length of the block, and give the port."""
+
+    async def converse(
+        requests: AsyncIterator[DeltaDiscoveryRequest], context: "grpc.aio.ServicerContext[Any, Any]"
+    ) -> None:
+        if (first := await anext(requests, None)) is None:
+            return
+        admission = admit(first.node.id, dict(first.node.metadata.items()), caller_of(context.peer()))
+        if admission is None:
+            await context.abort(grpc.StatusCode.PERMISSION_DENIED, "this pod is not a proxy of that gateway")
+        await _Conversation(admission, context).run(first, requests)
+
+    method = grpc.stream_stream_rpc_method_handler(
+        converse, DeltaDiscoveryRequest.FromString, DeltaDiscoveryResponse.SerializeToString
+    )
+    service = grpc.method_handlers_generic_handler(
+        "envoy.service.discovery.v3.AggregatedDiscoveryService", {"DeltaAggregatedResources": method}
+    )
+    async with listening(new_server([service], _OPTIONS), address) as port:
+        yield port
+
+
+class _Conversation:
+    def __init__(self, admission: Admission, context: "grpc.aio.ServicerContext[Any, Any]") -> None:
+        self._admission = admission
+        self._context = context
+        self._stream = Stream(admission.snapshot)
+        self._news = asyncio.Event()
+
+    async def run(self, first: DeltaDiscoveryRequest, requests: AsyncIterator[DeltaDiscoveryRequest]) -> None:
+        watchers = self._admission.snapshot.watchers
+        watchers.add(self._changed)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                speaking = tasks.create_task(self._speak())
+                self._hear(first)
+                async for request in requests:
+                    self._hear(request)
+                speaking.cancel()
+        finally:
+            watchers.discard(self._changed)
+
+    def _changed(self, type_: Type, name: str) -> None:
+        self._stream.changed(type_, name)
+        self._news.set()
+
+    def _hear(self, request: DeltaDiscoveryRequest) -> None:
+        self._stream.receive(request)
+        self._news.set()
+
+    async def _speak(self) -> None:
+        while await self._news.wait():
+            self._news.clear()
+            # Gathered before the first write, so that they all come from one state of the snapshot.
+            for response in list(self._stream.responses()):
+                await self._context.write(response)
+            if verdict := self._stream.verdict:
+                self._admission.report(verdict)

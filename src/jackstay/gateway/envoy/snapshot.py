@@ -1,0 +1,52 @@
+"""The resources that one gateway's proxies should have."""
+
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+from hashlib import blake2b
+from typing import NamedTuple
+
+from google.protobuf.message import Message
+
+
+class Type(StrEnum):
+    CLUSTER = "type.googleapis.com/envoy.config.cluster.v3.Cluster"
+    ENDPOINTS = "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment"
+    LISTENER = "type.googleapis.com/envoy.config.listener.v3.Listener"
+    SCOPE = "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration"
+    TABLE = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration"
+
+
+class Encoded(NamedTuple):
+    version: str
+    body: bytes
+
+
+class Snapshot:
+    """A version is a hash of the content: all replicas agree on it, and a reconnect resends nothing."""
+
+    def __init__(self) -> None:
+        self.resources: dict[Type, dict[str, Encoded]] = {type_: {} for type_ in Type}
+        self.watchers: set[Callable[[Type, str], None]] = set()
+
+    def put(self, type_: Type, name: str, message: Message | None) -> None:
+        """Set a resource, or remove it with None."""
+        held = self.resources[type_]
+        before = held.pop(name, None)
+        if message is not None:
+            body = message.SerializeToString(deterministic=True)
+            held[name] = Encoded(_digest(body), body)
+        if held.get(name) != before:
+            for watcher in self.watchers:
+                watcher(type_, name)
+
+    @property
+    def listeners_version(self) -> str:
+        return combined_version({name: each.version for name, each in self.resources[Type.LISTENER].items()})
+
+
+def combined_version(versions: Mapping[str, str]) -> str:
+    return _digest(" ".join(sorted(versions.values())).encode())
+
+
+def _digest(data: bytes) -> str:
+    return blake2b(data, digest_size=8).hexdigest()

@@ -1,0 +1,1 @@
+"""The cluster-wide half: addresses, proxy pods, xDS and status."""

@@ -1,0 +1,56 @@
+"""The Deployment of a gateway's proxies: a stock Envoy in an unprivileged pod."""
+
+from jackstay.gateway.api import GWProxy
+from jackstay.gateway.envoy.bootstrap import PROBE_PORT, bootstrap
+from jackstay.gateway.model.workloads import GATEWAY, PLUGGED, labels_of
+from jackstay.gateway.settings import Settings
+from jackstay.kube.core import Deployment
+
+
+def deployment_of(proxy: GWProxy, image: str, settings: Settings) -> Deployment:
+    config = bootstrap(f"{proxy.namespace}.{proxy.name}", {"pod": "$(POD)"}, settings.xds_service, ("$(POD_IP)", PROBE_PORT))
+    probe = {"httpGet": {"port": PROBE_PORT}}
+    envoy = {
+        "name": "envoy",
+        "image": image,
+        "command": ["envoy"],
+        "args": ["--disable-hot-restart", "--log-level", "warn", "--concurrency", str(settings.envoy_concurrency), "--config-yaml", config],
+        "env": [
+            {"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+            {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+        ],
+        "readinessProbe": {**probe, "periodSeconds": 1},
+        "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    }
+    selector = {"matchLabels": {GATEWAY: proxy.name}}
+    # Two on one node would put one address on its bridge twice. For the same reason a rollout cannot surge.
+    apart = {"labelSelector": selector, "topologyKey": "kubernetes.io/hostname"}
+    pod = {
+        "containers": [envoy],
+        "readinessGates": [{"conditionType": PLUGGED}],
+        "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}},
+        "nodeSelector": dict(settings.node_selector),
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "terminationGracePeriodSeconds": 5,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": 65532,
+            "seccompProfile": {"type": "RuntimeDefault"},
+            "sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}],
+        },
+    }
+    return Deployment(
+        metadata=proxy.child(f"gateway-{proxy.name}", labels=labels_of(proxy)),
+        spec={
+            "replicas": proxy.spec.envoy_replica_count,
+            "selector": selector,
+            "strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
+            "template": {"metadata": {"labels": labels_of(proxy)}, "spec": pod},
+        },
+    )

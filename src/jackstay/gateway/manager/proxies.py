@@ -1,0 +1,128 @@
+"""Gives each GWProxy its addresses, DNS record and pods, and tells whether it serves."""
+
+from collections.abc import Iterable
+
+from jackstay.gateway.api import FINALIZER, GWProxy
+from jackstay.gateway.manager.addresses import AddressLedger
+from jackstay.gateway.manager.deployment import deployment_of
+from jackstay.gateway.manager.projection import Projection
+from jackstay.gateway.manager.tenancy import Parents, Tenancy
+from jackstay.gateway.manager.xds import verdict_of
+from jackstay.gateway.model.dns import dns_endpoint
+from jackstay.gateway.model.resolve import listeners_of
+from jackstay.gateway.model.workloads import PLUGGED, Workloads, gateway_named_by
+from jackstay.gateway.settings import Settings
+from jackstay.kube import Again, Blocked, Condition, InvalidField, Key, Part, Resource, with_conditions
+from jackstay.net.addresses import parse_address
+
+
+class ProxyReconciler:
+    def __init__(
+        self, part: Part, settings: Settings, tenancy: Tenancy, workloads: Workloads, projection: Projection
+    ) -> None:
+        self._cluster = part.cluster
+        self._settings = settings
+        self._tenancy = tenancy
+        self._workloads = workloads
+        self._projection = projection
+        self.ledger = AddressLedger(workloads.proxies)
+
+        proxies = workloads.proxies
+        self._in_namespace = proxies.index(lambda proxy: [proxy.namespace])
+        self._waiting = proxies.index(lambda proxy: [not proxy.status.public])
+        self._controller = controller = part.control(proxies, self._reconcile, condition="Accepted")
+        controller.finalizer(FINALIZER, self._retire).when_gone(self._forget).owns(workloads.deployments)
+        controller.watches(workloads.pods, lambda pod: [gateway_named_by(pod)])
+        controller.watches(workloads.replica_sets, lambda each: [gateway_named_by(each)], on=lambda each: each.controller)
+        controller.watches(tenancy.groups, self._neighbours, on=lambda group: (group.spec, group.metadata.labels))
+        controller.watches(tenancy.accounts, self._neighbours, on=lambda account: account.spec)
+        controller.watches(tenancy.prefixes, self._all, on=lambda prefix: prefix.spec)
+        controller.watches(tenancy.singletons, self._all, on=lambda singleton: singleton.spec)
+        controller.watches(proxies, lambda _: self._waiting.keys(True), on=lambda proxy: proxy.spec.public_address)
+        part.before_leading(self._take_over)
+
+    def _neighbours(self, subject: Resource) -> list[Key]:
+        return self._in_namespace.keys(subject.namespace)
+
+    def _all(self, _: Resource) -> Iterable[Key]:
+        return (proxy.key for proxy in self._workloads.proxies)
+
+    async def _take_over(self) -> None:
+        await self._cluster.refresh(self._workloads.proxies)
+        self.ledger.forget()
+
+    async def _forget(self, key: Key) -> None:
+        self.ledger.forget(key)
+        for waiting in self._waiting.keys(True):
+            self._controller.wake(waiting)
+
+    async def _reconcile(self, proxy: GWProxy) -> None:
+        if len(proxy.name) > 63:
+            raise InvalidField("metadata.name", "is longer than the 63 characters that fit in a pod's label")
+        parents = self._tenancy.of_proxy(proxy)
+        public, alt = self.ledger.grant(proxy, parents)
+        proxy = await self._cluster.change(proxy, _filled(proxy, parents, public.address, alt.address if alt else ""))
+        granted = proxy.replace(status=proxy.status.replace(public=public, alt=alt))
+
+        singleton = self._tenancy.singleton
+        image = parents.group.spec.envoy_image or (singleton and singleton.spec.envoy_image) or self._settings.envoy_image
+        conditions = with_conditions(proxy.status.conditions, self._accepted(granted), self._programmed(granted))
+        # The grant is stored before any pod can hold the address.
+        await self._cluster.set_status(proxy, granted.status.replace(conditions=conditions))
+        await self._cluster.ensure(deployment_of(proxy, image, self._settings))
+
+    async def _retire(self, proxy: GWProxy) -> Again | None:
+        """Hold the address until no pod does."""
+        for deployment in self._workloads.deployments:
+            if (owner := deployment.controller) and owner.uid == proxy.metadata.uid and not deployment.deleting:
+                await self._cluster.delete(deployment, foreground=True)
+        if any(pod.has(PLUGGED) or pod.spec.node_name for pod in self._workloads.labelled[proxy.key] if pod.controller):
+            return Again(30)  # A pod's end wakes us sooner.
+        return None
+
+    def _accepted(self, proxy: GWProxy) -> Condition:
+        faults: list[Blocked] = [*listeners_of(proxy)[1]]
+        if proxy.status.public and not _is_same(proxy.spec.public_address, proxy.status.public.address):
+            faults.append(InvalidField("spec.public-address", f"cannot change; it stays {proxy.status.public.address}"))
+        if not faults:
+            ignored = "; envoy-template is not rendered: routes are translated natively" if proxy.spec.envoy_template else ""
+            return Condition.of(proxy, "Accepted", True, "Accepted", f"it has its address{ignored}")
+        self._cluster.events.warning(proxy, "InvalidSpec", message := "; ".join(map(str, faults)))
+        return Condition.of(proxy, "Accepted", False, "InvalidSpec", message)
+
+    def _programmed(self, proxy: GWProxy) -> Condition:
+        config, pods = self._projection.config_of(proxy.key), self._workloads.pods_of(proxy)
+        verdicts = [verdict_of(pod) for pod in pods if pod.has("Ready") and not pod.deleting]
+        if refusal := next((each.refused for each in map(verdict_of, pods) if each and each.refused), None):
+            self._cluster.events.warning(proxy, "Refused", f"Envoy refused {refusal}")
+            reason, message = "Refused", f"Envoy refused {refusal}"
+        elif not verdicts:
+            unplugged = [pod for pod in pods if pod.spec.node_name and not pod.has(PLUGGED)]
+            waits = f"; {unplugged[0].name} waits for the agent on {unplugged[0].spec.node_name}" if unplugged else ""
+            reason, message = "NoReadyProxy", f"no proxy pod is ready{waits}"
+        elif not (config and config.listeners):
+            reason, message = "NoListeners", "it has no valid listener"
+        elif not all(each and each.listeners == config.snapshot.listeners_version for each in verdicts):
+            reason, message = "Pending", "Envoy has not yet taken the latest listeners"
+        else:
+            reason, message = "Programmed", f"{len(verdicts)} of {proxy.spec.envoy_replica_count} proxies serve it"
+        return Condition.of(proxy, "Programmed", reason == "Programmed", reason, message)
+
+
+def _filled(proxy: GWProxy, parents: Parents, public: str, alt: str) -> GWProxy:
+    spec, group = proxy.spec, parents.group
+    return proxy.replace(
+        spec=spec.replace(
+            public_address=spec.public_address or public,
+            alt_address=spec.alt_address or alt,
+            endpoints=spec.endpoints or (dns_endpoint(proxy, group, public),),
+            envoy_replica_count=spec.envoy_replica_count if spec.envoy_replica_count > 0 else max(1, group.spec.envoy_replica_count),
+        )
+    )
+
+
+def _is_same(text: str, address: str) -> bool:
+    try:
+        return parse_address(text) == parse_address(address)
+    except ValueError:
+        return False

@@ -1,0 +1,124 @@
+"""The conditions of the kinds that only describe things: prefixes, groups, accounts, routes and slices."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from jackstay.gateway.api import (
+    FINALIZER,
+    Account,
+    GWEndpointSlice,
+    GWRoute,
+    LBServiceGroup,
+    ServicePrefix,
+)
+from jackstay.gateway.manager.addresses import AddressLedger
+from jackstay.gateway.manager.projection import Projection, service_of
+from jackstay.gateway.manager.tenancy import HOME, Tenancy
+from jackstay.gateway.model.pools import pools_of
+from jackstay.gateway.model.resolve import check_slice, parents_of, resolve_route
+from jackstay.gateway.routing.model import Route
+from jackstay.kube import Again, Blocked, Condition, InvalidField, Key, Part, Resource, with_conditions
+
+
+class Reporter:
+    def __init__(self, part: Part, tenancy: Tenancy, projection: Projection, ledger: AddressLedger) -> None:
+        self._cluster = part.cluster
+        self._tenancy = tenancy
+        self._projection = projection
+        self._ledger = ledger
+        routes = projection.routes
+        self._routes_in = routes.index(lambda route: [route.namespace])
+        groups_in = tenancy.groups.index(lambda group: [group.namespace])
+
+        prefixes = part.control(tenancy.prefixes, self._prefix, condition="Ready").finalizer(FINALIZER, self._await_unused)
+        prefixes.watches(projection.proxies, lambda _: _keys(tenancy.prefixes), on=lambda proxy: proxy.status.grants)
+        groups = part.control(tenancy.groups, self._group, condition="Ready")
+        groups.watches(tenancy.accounts, lambda account: groups_in.keys(account.namespace), on=_existence)
+        groups.watches(tenancy.prefixes, lambda _: _keys(tenancy.groups), on=_existence)
+        part.control(tenancy.accounts, self._account, condition="Ready")
+        part.control(projection.slices, self._slice, condition="Ready")
+
+        backends = routes.index(_services_of)
+        control = part.control(routes, self._route, condition="Accepted")
+        control.watches(projection.proxies, lambda proxy: projection.routes_of.keys(proxy.key), on=lambda proxy: (proxy.spec, proxy.metadata.labels))
+        control.watches(projection.slices, lambda each: backends.keys(service_of(each)), on=lambda each: (service_of(each), each.deleting))
+        control.watches(tenancy.accounts, self._routes_beside, on=lambda account: account.spec)
+        control.watches(tenancy.groups, self._routes_beside, on=lambda group: group.metadata.labels)
+
+    def _routes_beside(self, subject: Resource) -> list[Key]:
+        return self._routes_in.keys(subject.namespace)
+
+    async def _prefix(self, prefix: ServicePrefix) -> None:
+        if prefix.namespace != HOME:
+            raise InvalidField("metadata.namespace", f"a ServicePrefix counts only in the namespace {HOME}")
+        public, _ = pools_of(prefix)
+        await self._ready(prefix, f"{len(self._ledger.holders(public))} gateways have addresses of {public.span}")
+
+    async def _await_unused(self, prefix: ServicePrefix) -> Again | None:
+        holders: list[Key] = []
+        with suppress(InvalidField):
+            holders = self._ledger.holders(pools_of(prefix)[0]) if prefix.namespace == HOME else []
+        if holders:
+            raise Blocked(f"it is being deleted, and waits for its gateways to go, such as {holders[0]}", reason="InUse")
+        return None
+
+    async def _group(self, group: LBServiceGroup) -> None:
+        parents = self._tenancy.of_group(group)
+        await self._ready(group, f"its gateways get addresses of the ServicePrefix {parents.prefix.name}")
+
+    async def _account(self, account: Account) -> None:
+        await self._ready(account, f"it may have {account.spec.proxy_limit} gateways")
+
+    async def _slice(self, each: GWEndpointSlice) -> None:
+        check_slice(each)
+        await self._ready(each, f"it has endpoints of the backend {each.spec.parent_ref.uid}")
+
+    async def _route(self, route: GWRoute) -> None:
+        if not (parents := sorted(parents_of(route))):
+            raise InvalidField(f"spec.{'tcp' if route.spec.tcp else 'http'}.parentRefs", "names no GWProxy")
+        attached = [self._attach(route, parent) for parent in parents]
+        names = sorted({backend.name for each in attached for backend in each.backends})
+        proxies = filter(None, (self._projection.proxies.get(Key(route.namespace, parent)) for parent in parents))
+        if missing := [name for name in names if not self._projection.slices_of.count(Key(route.namespace, name))]:
+            reason, message = "BackendNotFound", f"no GWEndpointSlice has the parentRef.uid {', '.join(missing)}"
+        elif names and not all(map(self._tenancy.dials_directly, proxies)):
+            reason, message = "NoTunnel", "tunnels are not supported; set spec.backends of the Account to Direct"
+        else:
+            reason, message = "ResolvedRefs", "every backend is known"
+        await self._set(
+            route,
+            Condition.of(route, "Accepted", True, "Accepted", f"attached to {', '.join(parents)}"),
+            Condition.of(route, "ResolvedRefs", reason == "ResolvedRefs", reason, message),
+        )
+
+    def _attach(self, route: GWRoute, parent: str) -> Route:
+        if not (config := self._projection.config_of(Key(route.namespace, parent))):
+            raise Blocked(f"the GWProxy {parent} does not exist", reason="NoMatchingParent")
+        return resolve_route(route, parent, config.listeners)
+
+    async def _ready(self, subject: Resource, message: str) -> None:
+        await self._set(subject, Condition.of(subject, "Ready", True, "Ready", message))
+
+    async def _set(self, subject: Any, *conditions: Condition) -> None:
+        status = subject.status
+        await self._cluster.set_status(subject, status.replace(conditions=with_conditions(status.conditions, *conditions)))
+
+
+def _keys(objects: Iterable[Resource]) -> list[Key]:
+    return [each.key for each in objects]
+
+
+def _existence(_: Resource) -> None:
+    """For `on`: no edit counts."""
+
+
+def _services_of(route: GWRoute) -> Iterable[Key]:
+    for rule in _dicts((route.spec.http or route.spec.tcp or {}).get("rules")):
+        mirrors = [each.get("requestMirror") for each in _dicts(rule.get("filters"))]
+        for reference in _dicts(rule.get("backendRefs")) + _dicts([each.get("backendRef") for each in _dicts(mirrors)]):
+            yield Key(route.namespace, str(reference.get("name")))
+
+
+def _dicts(value: object) -> list[dict[str, Any]]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []

@@ -1,0 +1,58 @@
+"""Follows the labels from a gateway to its group, its account and its prefix."""
+
+from typing import NamedTuple
+
+from jackstay.gateway.api import (
+    EPIC,
+    OWNING_ACCOUNT,
+    OWNING_GROUP,
+    OWNING_PREFIX,
+    Account,
+    GWProxy,
+    LBServiceGroup,
+    ServicePrefix,
+)
+from jackstay.kube import Blocked, Cache, Cluster, Key, Resource
+from jackstay.kube.model import R
+
+HOME = "epic"
+"""The namespace of the prefixes and the singleton."""
+
+
+class Parents(NamedTuple):
+    group: LBServiceGroup
+    account: Account
+    prefix: ServicePrefix
+
+
+class Tenancy:
+    def __init__(self, cluster: Cluster) -> None:
+        self.groups, self.accounts = cluster.cache(LBServiceGroup), cluster.cache(Account)
+        self.prefixes, self.singletons = cluster.cache(ServicePrefix), cluster.cache(EPIC)
+
+    @property
+    def singleton(self) -> EPIC | None:
+        return self.singletons.get(Key(HOME, "epic"))
+
+    def of_proxy(self, proxy: GWProxy) -> Parents:
+        return self.of_group(_named_by(proxy, OWNING_GROUP, self.groups, proxy.namespace))
+
+    def of_group(self, group: LBServiceGroup) -> Parents:
+        account = _named_by(group, OWNING_ACCOUNT, self.accounts, group.namespace)
+        return Parents(group, account, _named_by(group, OWNING_PREFIX, self.prefixes, HOME))
+
+    def dials_directly(self, proxy: GWProxy) -> bool:
+        try:
+            group = _named_by(proxy, OWNING_GROUP, self.groups, proxy.namespace)
+            return _named_by(group, OWNING_ACCOUNT, self.accounts, group.namespace).spec.backends == "Direct"
+        except Blocked:
+            return False
+
+
+def _named_by(child: Resource, label: str, parents: Cache[R], namespace: str) -> R:
+    subject, kind = f"the {child.api.kind} {child.name}", parents.kind.api.kind
+    if not (name := child.metadata.labels.get(label)):
+        raise Blocked(f"{subject} lacks the label {label}, which names its {kind}", reason=f"No{kind}")
+    if not (parent := parents.get(key := Key(namespace, name))):
+        raise Blocked(f"the {kind} {key}, which {subject} names in {label}, does not exist", reason=f"No{kind}")
+    return parent

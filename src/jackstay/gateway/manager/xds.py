@@ -1,0 +1,59 @@
+"""Decides which Envoy may read which configuration, and records on its pod what it made of it."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from jackstay.gateway.envoy.server import Admission, serving
+from jackstay.gateway.envoy.stream import Verdict
+from jackstay.gateway.manager.projection import Projection
+from jackstay.gateway.model.workloads import Workloads
+from jackstay.kube import Key, Part
+from jackstay.kube.core import Pod
+
+VERDICT = "jackstay.dev/envoy"
+
+_COALESCE = 0.2
+
+
+class Discovery:
+    def __init__(self, part: Part, workloads: Workloads, projection: Projection, address: str) -> None:
+        self._part = part
+        self._workloads = workloads
+        self._projection = projection
+        self._unrecorded: dict[Key, Verdict] = {}
+        self._recorder = part.control(workloads.pods, self._record, name="envoy-verdicts", everywhere=True)
+        self._recorder.on(lambda _: None).when_gone(self._forget)
+        part.serve(lambda: serving(address, self._admit))
+
+    def _admit(self, node_id: str, metadata: Mapping[str, Any], caller: str) -> Admission | None:
+        namespace, _, name = node_id.partition(".")
+        pod = self._workloads.pods.get(Key(namespace, str(metadata.get("pod"))))
+        proxy = pod and pod.has_address(caller) and self._workloads.proxy_of(pod)
+        if pod and proxy and proxy.name == name and (config := self._projection.config_of(proxy.key)):
+            return Admission(config.snapshot, partial(self._heard, pod.key))
+        return None
+
+    def _heard(self, pod: Key, verdict: Verdict) -> None:
+        self._unrecorded[pod] = verdict
+        self._recorder.wake(pod, after=_COALESCE)
+
+    async def _record(self, pod: Pod) -> None:
+        if verdict := self._unrecorded.get(pod.key):
+            if verdict != verdict_of(pod):
+                text = msgspec.json.encode(verdict).decode()
+                await self._part.replica.patch(pod, {"metadata": {"annotations": {VERDICT: text}}}, subresource="status")
+            if self._unrecorded.get(pod.key) == verdict:
+                del self._unrecorded[pod.key]
+
+    async def _forget(self, pod: Key) -> None:
+        self._unrecorded.pop(pod, None)
+
+
+def verdict_of(pod: Pod) -> Verdict | None:
+    try:
+        return msgspec.json.decode(pod.metadata.annotations.get(VERDICT, ""), type=Verdict)
+    except msgspec.DecodeError:
+        return None

@@ -1,0 +1,1 @@
+"""The half that runs on each node: the public interfaces of proxy pods, and the routes to them."""

@@ -1,0 +1,107 @@
+"""The kernel's side of a gateway node: bridges, the proxies' `net1`, and routes. Every step can be repeated."""
+
+import errno
+import hashlib
+import socket
+from collections.abc import Sequence, Set
+from ipaddress import ip_address, ip_network
+from pathlib import Path
+from typing import Any
+
+from jackstay.gateway.api import Grant
+from jackstay.net.netns import Netlink, link_names, with_netlink
+
+INTERFACE = "net1"
+PROTOCOL = 74
+"""Marks the routes that are ours, for us and for a routing daemon's filter."""
+
+_MTU = 1380  # Leaves room for a tunnel's headers.
+_ALIAS = "jackstay"
+_TABLE = 100
+# No link has these. A fixed neighbour entry leads them to the bridge, so a pod needs no entry for each client.
+_NEXT_HOP = {4: "169.254.1.1", 6: "fe80::1"}
+_FAMILY = {4: socket.AF_INET, 6: socket.AF_INET6}
+_ONLINK, _NODAD, _PERMANENT = 4, 0x02, 0x80
+
+
+async def plug(netns: Path, sandbox_id: str, grants: Sequence[Grant]) -> None:
+    """Give the pod `net1` with the addresses, and send through it what comes from them."""
+    outer, present = f"gw{sandbox_id[:13]}", INTERFACE in await link_names(netns)
+
+    async def on_host(netlink: Netlink) -> str:
+        bridge = await _ensure_bridge(netlink, grants[0].bridge)
+        if not present:
+            with netns.open("rb") as handle:
+                # A new pod answers with the old one's MAC, so the node's neighbour entry stays right.
+                inner = {"ifname": INTERFACE, "net_ns_fd": handle.fileno(), "address": _mac(grants[0].address), "mtu": _MTU}
+                await netlink.link("add", ifname=outer, kind="veth", mtu=_MTU, peer=inner)
+        await netlink.link("set", index=socket.if_nametoindex(outer), master=bridge["index"], state="up")
+        return str(bridge.get("address"))
+
+    async def in_pod(netlink: Netlink) -> None:
+        index = socket.if_nametoindex(INTERFACE)
+        await netlink.link("set", index=index, state="up")
+        for address in (ip_address(grant.address) for grant in grants):
+            family, hop, length = _FAMILY[address.version], _NEXT_HOP[address.version], address.max_prefixlen
+            await netlink.addr("replace", index=index, address=str(address), prefixlen=length, flags=_NODAD)
+            await netlink.neigh("replace", ifindex=index, dst=hop, lladdr=bridge_mac, state=_PERMANENT, family=family)
+            onlink = _ONLINK if address.version == 4 else 0
+            await netlink.route("replace", family=family, dst_len=0, gateway=hop, oif=index, table=_TABLE, flags=onlink)
+            await _unless(errno.EEXIST, netlink.rule("add", family=family, src=str(address), src_len=length, table=_TABLE, priority=_TABLE))
+
+    bridge_mac = await with_netlink(None, on_host)
+    await with_netlink(netns, in_pod)
+
+
+async def announce(wanted: Set[tuple[str, str]]) -> None:
+    """Make these our routes, as (destination, bridge), and remove those of our bridges that have no port left."""
+
+    async def work(netlink: Netlink) -> None:
+        links = {link["index"]: link async for link in await netlink.link("dump")}
+        present = {}
+        for family in _FAMILY.values():
+            async for route in await netlink.route("dump", family=family, proto=PROTOCOL):
+                destination = str(ip_network((route.get("dst"), route["dst_len"])))
+                present[destination, links[route.get("oif")].get("ifname")] = route.get("oif")
+        for route in present.keys() - wanted:
+            await _unless(errno.ESRCH, netlink.route("del", dst=route[0], oif=present[route], proto=PROTOCOL, scope=_scope(route[0])))
+        for destination, bridge in wanted - present.keys():
+            # Never in place of a route of the node's own, such as that to a subnet which it is on.
+            index = socket.if_nametoindex(bridge)
+            await netlink.route("append", dst=destination, oif=index, proto=PROTOCOL, scope=_scope(destination))
+        in_use = {link.get("master") for link in links.values()}
+        for index, link in links.items():
+            if link.get("ifalias") == _ALIAS and index not in in_use:
+                await _unless(errno.ENODEV, netlink.link("del", index=index))
+
+    await with_netlink(None, work)
+
+
+async def _ensure_bridge(netlink: Netlink, name: str) -> Any:
+    try:
+        index = socket.if_nametoindex(name)
+    except OSError:
+        await netlink.link("add", ifname=name, kind="bridge", address=_mac(name))
+        await netlink.link("set", index=(index := socket.if_nametoindex(name)), ifalias=_ALIAS)
+    (link,) = await netlink.link("get", index=index)
+    if link.get(("linkinfo", "kind")) != "bridge":
+        raise OSError(f"the node's interface {name} is not a bridge; name another in the ServicePrefix")
+    # Setting its own address pins it. Otherwise a bridge takes that of whichever port has the lowest.
+    await netlink.link("set", index=index, address=link.get("address"), state="up")
+    return link
+
+
+async def _unless(harmless: int, request: Any) -> None:
+    try:
+        await request
+    except Exception as error:
+        if getattr(error, "code", None) != harmless:
+            raise
+
+
+def _scope(destination: str) -> int:
+    return 0 if ":" in destination else 253
+
+
+def _mac(seed: str) -> str:
+    return (b"\x02" + hashlib.sha256(seed.encode()).digest()[:5]).hex(":")

@@ -1,0 +1,26 @@
+"""What an administrator can set for the gateway's two halves."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Settings:
+    xds_address: str = "[::]:18000"
+    """Where this process serves xDS."""
+    xds_service: tuple[str, int] = ("jackstay-xds.jackstay-system.svc", 18000)
+    """Where proxies find it. A proxy is known by its pod's address, so nothing on the way may translate that."""
+    envoy_image: str = "envoyproxy/envoy:distroless-v1.40.2"
+    """The proxies' image, unless their group or the EPIC object names one."""
+    envoy_concurrency: int = 2
+    """Worker threads in each proxy."""
+    node_selector: Mapping[str, str] = field(default_factory=dict)
+    """The nodes that may run proxies. The agent must run on them."""
+
+
+@dataclass(frozen=True)
+class AgentSettings:
+    node: str
+    host_root: Path = Path("/")
+    cri_socket: Path = Path("/run/containerd/containerd.sock")

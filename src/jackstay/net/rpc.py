@@ -1,0 +1,33 @@
+"""What our gRPC servers have in common."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from ipaddress import ip_address
+from urllib.parse import unquote
+
+import grpc
+
+
+def new_server(handlers: Sequence[grpc.GenericRpcHandler], options: Mapping[str, int]) -> grpc.aio.Server:
+    # Without this, a second process would share the port in silence.
+    return grpc.aio.server(handlers=handlers, options=[("grpc.so_reuseport", 0), *options.items()])
+
+
+@asynccontextmanager
+async def listening(server: grpc.aio.Server, address: str, *, grace: float | None = None) -> AsyncIterator[int]:
+    """Serve on `host:port` for the length of the block, and give the port."""
+    try:
+        port = server.add_insecure_port(address)
+    except RuntimeError:
+        raise OSError(f"cannot listen on {address}: the address is in use, or not this host's") from None
+    await server.start()
+    try:
+        yield port
+    finally:
+        await server.stop(grace)
+
+
+def caller_of(peer: str) -> str:
+    """Return the address in a peer such as `ipv4:10.0.0.1:5000` or `ipv6:%5B::1%5D:5000`."""
+    address = ip_address(unquote(peer).partition(":")[2].rpartition(":")[0].strip("[]"))
+    return str(getattr(address, "ipv4_mapped", None) or address)
