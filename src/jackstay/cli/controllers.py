@@ -1,72 +1,59 @@
-"""`jackstay manager` and `jackstay agent`.
-
-A part's module here has `manager_flags(flags)` and `async wire_manager(part, args)` if it has cluster-wide
-controllers, and `agent_flags` and `wire_agent` if it has per-node ones.
-"""
+"""`jackstay manager` and `jackstay agent`."""
 
 import argparse
 import os
+from collections.abc import Mapping
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-from jackstay.cli.flags import endpoint
+from jackstay.cli import gateway, hotplug, ipam, mesh, peerpods
+from jackstay.cli.common import Wiring, election_flags, process_flags, serve, webhook_flags
+from jackstay.cli.flags import command, names, option
 from jackstay.cli.node import node_flags
 
 if TYPE_CHECKING:
     from jackstay.cli.flags import Commands
 
-ROLES = {
-    "manager": ("ipam", "gateway", "mesh", "peerpods"),
-    "agent": ("hotplug", "gateway"),
+_MANAGER = {
+    "ipam": ipam.MANAGER,
+    "hotplug": hotplug.MANAGER,
+    "gateway": gateway.MANAGER,
+    "mesh": mesh.MANAGER,
+    "peerpods": peerpods.MANAGER,
 }
+_AGENT = {"hotplug": hotplug.AGENT, "gateway": gateway.AGENT}
 
 
 def register(commands: "Commands") -> None:
-    _register(commands, "manager", "run the cluster-wide controllers")
-    agent = _register(commands, "agent", "run the controllers of one node")
-    agent.add_argument(
-        "--node-name",
-        default=os.environ.get("NODE_NAME"),
-        required=not os.environ.get("NODE_NAME"),
-        help="the node that this is (default: $NODE_NAME)",
-    )
-    node_flags(agent.add_argument_group("the node"))
+    manager = _role(commands, "manager", "run the cluster-wide controllers", _MANAGER)
+    process_flags(manager, probes=":8081", metrics=":8080")
+    election_flags(manager.add_argument_group("leader election"))
+    webhook_flags(manager.add_argument_group("webhooks"), certificates=None)
+    ipam.flags_of_manager(manager.add_argument_group("ipam"))
+    gateway.flags_of_manager(manager.add_argument_group("gateway"))
+    mesh.flags_of_manager(manager.add_argument_group("mesh"))
+    peerpods.flags_of_manager(manager.add_argument_group("peerpods"))
+
+    agent = _role(commands, "agent", "run the controllers of one node", _AGENT)
+    process_flags(agent, probes=":9847", metrics=":9846")
+    node_flags(agent.add_argument_group("the node"), name=os.environ.get("NODE_NAME"))
+    hotplug.flags_of_agent(agent.add_argument_group("hotplug"), backend="direct")
 
 
-def _register(commands: "Commands", role: str, summary: str) -> argparse.ArgumentParser:
-    parser = commands.add_parser(role, help=summary, description=f"{summary.capitalize()}.")
-    parser.set_defaults(run=partial(_run, role))
-    parser.add_argument(
-        "--only",
-        type=partial(_parts, role),
-        default=ROLES[role],
+def _role(commands: "Commands", role: str, summary: str, parts: Mapping[str, Wiring]) -> argparse.ArgumentParser:
+    parser = command(commands, role, summary, lambda args: serve({name: parts[name] for name in args.only}, args))
+    option(
+        parser,
+        "only",
+        "the parts to run",
+        type=partial(_parts, role, parts),
+        default=",".join(parts),
         metavar="PART,...",
-        help=f"the parts to run (default: {','.join(ROLES[role])})",
     )
-    parser.add_argument("--kubeconfig", help="default: $KUBECONFIG, the pod's account, or ~/.kube/config")
-    parser.add_argument("--context", help="the kubeconfig context to use")
-    parser.add_argument("--log-level", choices=("debug", "info", "warning", "error"), default="info")
-    parser.add_argument(
-        "--health-probe-bind-address",
-        type=endpoint,
-        default=":8081",
-        metavar="HOST:PORT",
-        help="where to serve /healthz and /readyz; 0 for nowhere (default: %(default)s)",
-    )
-    for part in ROLES[role]:
-        getattr(import_module(f"jackstay.cli.{part}"), f"{role}_flags")(parser.add_argument_group(part))
     return parser
 
 
-def _parts(role: str, text: str) -> tuple[str, ...]:
-    names = tuple(dict.fromkeys(name.strip() for name in text.split(",")))
-    if unknown := [name for name in names if name not in ROLES[role]]:
-        raise argparse.ArgumentTypeError(f"the {role} has no part {unknown[0]!r}; it has {', '.join(ROLES[role])}")
-    return names
-
-
-def _run(role: str, args: argparse.Namespace) -> int:
-    from jackstay.cli.process import run
-
-    return run({part: getattr(import_module(f"jackstay.cli.{part}"), f"wire_{role}") for part in args.only}, args)
+def _parts(role: str, parts: Mapping[str, Wiring], text: str) -> tuple[str, ...]:
+    if unknown := [name for name in names(text) or [""] if name not in parts]:
+        raise argparse.ArgumentTypeError(f"the {role} has no part {unknown[0]!r}; it has {', '.join(parts)}")
+    return names(text)

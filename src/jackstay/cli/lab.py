@@ -7,18 +7,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from jackstay.cli.common import complain
+from jackstay.cli.flags import command
+
 if TYPE_CHECKING:
     from jackstay.cli.flags import Commands
 
 
 def register(commands: "Commands") -> None:
-    lab = commands.add_parser("lab", help="run a real cluster on this machine")
+    lab = command(commands, "lab", "run a real cluster on this machine")
     verbs = lab.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def verb(name: str, action: Callable[[argparse.Namespace], None], summary: str) -> argparse.ArgumentParser:
-        parser = verbs.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
-        parser.set_defaults(run=partial(_guarded, action))
-        return parser
+        return command(verbs, name, summary, partial(_guarded, action))
 
     up = verb("up", _up, "start a lab in the background, and return when it is ready")
     up.add_argument("--bare", action="store_true", help="the cluster and the CRDs, without our controllers")
@@ -34,7 +35,7 @@ def _guarded(action: Callable[[argparse.Namespace], None], args: argparse.Namesp
     try:
         action(args)
     except (LabError, OSError) as error:
-        print(f"jackstay: {error}", file=sys.stderr)
+        complain(error)
         return 1
     return 0
 
@@ -60,8 +61,8 @@ def _exec(args: argparse.Namespace) -> None:
     from jackstay.lab import Lab
 
     lab = Lab.find()
-    command = (lab.node(args.node) if args.node else lab.host).command(*args.command)
-    os.execvp(command[0], command)
+    argv = (lab.node(args.node) if args.node else lab.host).command(*args.command)
+    os.execvp(argv[0], argv)
 
 
 def _down(_: argparse.Namespace) -> None:

@@ -1,53 +1,45 @@
-"""The flags that the node agents share: where the node keeps its runtime, its plugins and our state."""
+"""The flags that the node agents share: which node this is, and where it keeps things."""
 
 import argparse
 from pathlib import Path
 
-from jackstay.cli.flags import Flags
+from jackstay.cli.flags import Flags, option
 
 
-def node_flags(flags: Flags) -> None:
-    flags.add_argument(
-        "--host-root",
+def node_flags(flags: Flags, *, name: str | None, required: bool = True) -> None:
+    option(
+        flags,
+        "node-name",
+        "the node that this is, unless the environment says",
+        default=name,
+        required=required and not name,
+        metavar="NAME",
+    )
+    option(
+        flags,
+        "host-root",
+        "where the node's root is mounted; other paths are the node's own",
         type=_directory,
         default="/",
         metavar="DIR",
-        help="where the node's root is mounted; the paths below are the node's own (default: %(default)s)",
     )
-    flags.add_argument(
-        "--cri-socket",
-        type=_absolute,
+    option(
+        flags,
+        "cri-socket",
+        "the container runtime's socket",
+        type=absolute,
         default="/run/containerd/containerd.sock",
         metavar="PATH",
-        help="the container runtime's socket (default: %(default)s)",
-    )
-    flags.add_argument(
-        "--cni-bin-dir",
-        type=_search_path,
-        default="/opt/cni/bin",
-        metavar="DIR[:DIR...]",
-        help="where to look for CNI plugins (default: %(default)s)",
-    )
-    flags.add_argument(
-        "--state-dir",
-        type=_absolute,
-        default="/var/lib/jackstay",
-        metavar="DIR",
-        help="where to keep what must outlive the agent and a reboot (default: %(default)s)",
     )
 
 
-def _absolute(text: str) -> Path:
+def absolute(text: str) -> Path:
     if not text.startswith("/"):
         raise argparse.ArgumentTypeError(f"{text!r} is not an absolute path")
     return Path(text)
 
 
 def _directory(text: str) -> Path:
-    if not (path := _absolute(text)).is_dir():
+    if not (path := absolute(text)).is_dir():
         raise argparse.ArgumentTypeError(f"{text!r} is not a directory")
     return path
-
-
-def _search_path(text: str) -> tuple[str, ...]:
-    return tuple(str(_absolute(directory)) for directory in text.split(":"))

@@ -76,7 +76,9 @@ class Claims:
         own = first["ipam"] if isinstance(first.get("ipam"), dict) else {}
         ipam = {
             "type": "static",
-            "addresses": [{"address": f"{spec.address}/{spec.prefix}", **({"gateway": spec.gateway} if spec.gateway else {})}],
+            "addresses": [
+                {"address": f"{spec.address}/{spec.prefix}", **({"gateway": spec.gateway} if spec.gateway else {})}
+            ],
             **{key: own[key] for key in ("routes", "dns") if key in own},
         }
         return msgspec.structs.replace(config, plugins=({**first, "ipam": ipam}, *rest))

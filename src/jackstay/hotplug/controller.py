@@ -91,7 +91,7 @@ class PodNetworksController:
         annotations = pod.metadata.annotations
         if pod.spec.host_network and annotations.get(NETWORKS, "").strip() not in ("", "[]"):
             self._warn(pod, "InterfaceAddRejected", "a pod on the host's network cannot be given interfaces")
-        is_listed = '/' in annotations.get(NETWORK_STATUS, "")
+        is_listed = "/" in annotations.get(NETWORK_STATUS, "")
         if not (NETWORKS in annotations or is_listed or self._has_leftovers(pod.key)):
             return None
 
@@ -151,10 +151,14 @@ class PodNetworksController:
         for attachment in self._operations.inheritance.find(target, wanted, self._foreign(work, status)):
             # Multus gave it no address, since it knows nothing of pools. Plugging it again does.
             lacks_address = self._networks.has_pool(attachment.request) and not entries_of(attachment)[0].get("ips")
-            await self._journal.record(target, replace(attachment, stage=Stage.REMOVING) if lacks_address else attachment)
+            await self._journal.record(
+                target, replace(attachment, stage=Stage.REMOVING) if lacks_address else attachment
+            )
 
         foreign = self._foreign(work, status)
-        steps = plan(wanted, self._journal.attachments(target), foreign, work.links, replug=annotations.get(REPLUG) == "true")
+        steps = plan(
+            wanted, self._journal.attachments(target), foreign, work.links, replug=annotations.get(REPLUG) == "true"
+        )
         for request in steps.edited:
             advice = f"remove the element and add it again, or annotate the pod with {REPLUG}=true"
             self._warn(pod, "InterfaceEditIgnored", f"{describe(request)} is attached with other settings; {advice}")

@@ -44,7 +44,9 @@ class DirectBackend:
             index = socket.if_nametoindex(request.interface)
             for gateway, route in zip(gateways, routes, strict=True):
                 first = {"priority": 1} if gateway.version == 6 else {}
-                await netlink.route(_PREPEND, dst=route["dst"], gateway=route["gw"], oif=index, type=1, proto=4, **first)
+                await netlink.route(
+                    _PREPEND, dst=route["dst"], gateway=route["gw"], oif=index, type=1, proto=4, **first
+                )
 
         try:
             await netns.with_netlink(host_path(self._host_root, target.sandbox.netns), prepend)

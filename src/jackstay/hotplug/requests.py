@@ -145,9 +145,7 @@ def _respelt(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     given = {key.lower(): item for key, item in value.items() if item not in (None, "")}
-    return {
-        _SPELLINGS.get(key, key): item if key == "cni-args" else _respelt(item) for key, item in given.items()
-    }
+    return {_SPELLINGS.get(key, key): item if key == "cni-args" else _respelt(item) for key, item in given.items()}
 
 
 def _nests_deeper(value: object, levels: int) -> bool:

@@ -49,7 +49,9 @@ class ClaimStatus(Model):
 class IPAddressClaim(Resource):
     """A request for one address of a pool."""
 
-    api = Api(f"{GROUP}/v1beta2", "IPAddressClaim", "ipaddressclaims", categories=("cluster-api",), columns=_POOL_COLUMNS)
+    api = Api(
+        f"{GROUP}/v1beta2", "IPAddressClaim", "ipaddressclaims", categories=("cluster-api",), columns=_POOL_COLUMNS
+    )
 
     spec: ClaimSpec
     status: ClaimStatus = ClaimStatus()

@@ -158,7 +158,9 @@ class ClaimLoop:
 
         if not claim.served and any(each.status == "False" for each in claim.status.conditions):
             self._cluster.events.normal(claim, "AddressAllocated", f"got {address.spec.address} from {pool.name}")
-        handler.claim = self._with_ready(handler.claim.pointing_at(address), True, "AddressAllocated", address.spec.address)
+        handler.claim = self._with_ready(
+            handler.claim.pointing_at(address), True, "AddressAllocated", address.spec.address
+        )
         return None
 
     def _wait(self, claim: IPAddressClaim, reason: str, problem: str) -> Again | None:
@@ -212,7 +214,12 @@ class ClaimLoop:
         if again := self.withdraw(key):
             return again
         address = self.addresses.get(key)
-        if address and address.deleting and self._is_in_scope(address) and not await self._cluster.get(self.claims.kind, key):
+        if (
+            address
+            and address.deleting
+            and self._is_in_scope(address)
+            and not await self._cluster.get(self.claims.kind, key)
+        ):
             await self._cluster.remove_finalizer(address, PROTECT_ADDRESS)
         return None
 

@@ -18,7 +18,9 @@ def convert(pool: Json, api_version: str) -> Json:
     if api_version.endswith("/v1alpha2"):
         filled = _filled(spec)
         converted = newer | _up(filled)
-        annotations[_OLDER_OBJECT] = json.dumps({"apiVersion": pool["apiVersion"], "kind": pool["kind"], "spec": filled})
+        annotations[_OLDER_OBJECT] = json.dumps(
+            {"apiVersion": pool["apiVersion"], "kind": pool["kind"], "spec": filled}
+        )
     else:
         converted = _common(spec)
         # Whoever may edit the pool can edit the annotation, so it may hold anything.

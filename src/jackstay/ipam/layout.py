@@ -100,7 +100,9 @@ def _of_addresses(spec: IPPoolSpec, check: "_Check") -> Layout:
     gateways = check.entries("spec.gateway", [spec.gateway] if spec.gateway else [], _one_address)
     check.family("spec.gateway", gateways, version)
     check.that(spec.prefix >= 0, "spec.prefix", "must not be negative")
-    check.that(spec.address_reuse_grace_period_seconds >= 0, "spec.addressReuseGracePeriodSeconds", "must not be negative")
+    check.that(
+        spec.address_reuse_grace_period_seconds >= 0, "spec.addressReuseGracePeriodSeconds", "must not be negative"
+    )
     check.finish()
 
     lowest = min(spans, key=lambda span: span.bounds).first

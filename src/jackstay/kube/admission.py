@@ -42,7 +42,9 @@ class Webhooks:
     def validate(self, kind: type[R], check: Callable[[Review[R]], Awaitable[None]]) -> None:
         self.paths[path_of("validate", kind)] = partial(_admit, kind, check)
 
-    def mutate(self, kind: type[R], edit: Callable[[Review[R]], Awaitable[JsonPatch | None]], *, path: str = "") -> None:
+    def mutate(
+        self, kind: type[R], edit: Callable[[Review[R]], Awaitable[JsonPatch | None]], *, path: str = ""
+    ) -> None:
         self.paths[path or path_of("mutate", kind)] = partial(_admit, kind, edit)
 
     def convert(self, kind: type[Resource], converter: Converter) -> None:

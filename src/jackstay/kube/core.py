@@ -127,3 +127,23 @@ class Event(Resource):
     count: int = 0
     first_timestamp: datetime | None = None
     last_timestamp: datetime | None = None
+
+
+class ValidatingConfiguration(Resource):
+    api = Api(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration",
+        "validatingwebhookconfigurations",
+        namespaced=False,
+    )
+
+    webhooks: tuple[Json, ...] = ()
+
+
+class MutatingConfiguration(ValidatingConfiguration):
+    api = Api(
+        "admissionregistration.k8s.io/v1",
+        "MutatingWebhookConfiguration",
+        "mutatingwebhookconfigurations",
+        namespaced=False,
+    )

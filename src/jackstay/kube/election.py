@@ -20,7 +20,7 @@ from jackstay.kube.client import Client, Scope
 from jackstay.kube.errors import AlreadyExists, Conflict, Forbidden, KubeError
 from jackstay.kube.fence import MARGIN, Fence, now
 from jackstay.kube.informer import Informer
-from jackstay.kube.model import Api, Key, Metadata, Model, Resource
+from jackstay.kube.model import Api, Key, Model, Resource
 
 log = logging.getLogger(__name__)
 

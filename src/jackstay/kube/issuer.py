@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 from jackstay.kube.certificates import Keypair, authority, issue
 from jackstay.kube.client import Client
 from jackstay.kube.cluster import Cluster
-from jackstay.kube.core import Secret
+from jackstay.kube.core import MutatingConfiguration, Secret, ValidatingConfiguration
 from jackstay.kube.errors import AlreadyExists, Conflict
 from jackstay.kube.model import Api, Json, Key, Model, Resource
 from jackstay.kube.patch import JsonPatch
@@ -23,26 +23,6 @@ log = logging.getLogger(__name__)
 AUTHORITY_LIFETIME = timedelta(days=3650)
 CERTIFICATE_LIFETIME = timedelta(days=90)
 _CERT_MANAGER = "cert-manager.io/inject-ca-from"
-
-
-class ValidatingConfiguration(Resource):
-    api = Api(
-        "admissionregistration.k8s.io/v1",
-        "ValidatingWebhookConfiguration",
-        "validatingwebhookconfigurations",
-        namespaced=False,
-    )
-
-    webhooks: tuple[Json, ...] = ()
-
-
-class MutatingConfiguration(ValidatingConfiguration):
-    api = Api(
-        "admissionregistration.k8s.io/v1",
-        "MutatingWebhookConfiguration",
-        "mutatingwebhookconfigurations",
-        namespaced=False,
-    )
 
 
 class _ConversionSpec(Model):
@@ -107,7 +87,9 @@ class Issuer:
             hook = definition.spec.conversion.get("webhook", {})
             # During a takeover it may still lead to the controller that we replace.
             if hook.get("clientConfig", {}).get("service", {}).get("name") == self._service.name:
-                await _trust(self._cluster, definition, {("spec", "conversion", "webhook", "clientConfig"): hook}, bundle)
+                await _trust(
+                    self._cluster, definition, {("spec", "conversion", "webhook", "clientConfig"): hook}, bundle
+                )
 
 
 async def _trust(client: Client, target: Resource, hooks: dict[tuple[str | int, ...], Json], bundle: str) -> None:

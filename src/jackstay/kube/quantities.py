@@ -4,7 +4,9 @@ import re
 from fractions import Fraction
 
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
-_QUANTITY = re.compile(r"([+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30}))(?:([KMGTPE])i|[eE]([+-]?\d{1,2})|([numkMGTPE]?))", re.ASCII)
+_QUANTITY = re.compile(
+    r"([+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30}))(?:([KMGTPE])i|[eE]([+-]?\d{1,2})|([numkMGTPE]?))", re.ASCII
+)
 
 
 def parse_quantity(text: str) -> Fraction:

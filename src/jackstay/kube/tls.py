@@ -37,7 +37,7 @@ async def serving_context(
 ) -> AsyncIterator[ssl.SSLContext]:
     """Yield a context that follows the source. A bad replacement leaves the last good one in use."""
     pem = await source()
-    first = current = _context(pem, minimum)
+    first = current = context_of(pem, minimum)
 
     def choose(connection: ssl.SSLObject | ssl.SSLSocket, *_: object) -> None:
         connection.context = current
@@ -48,7 +48,7 @@ async def serving_context(
             await asyncio.sleep(every)
             try:
                 if (latest := await source()) != pem:
-                    current, pem = _context(latest, minimum), latest
+                    current, pem = context_of(latest, minimum), latest
                     log.info("serving with a new certificate")
             except KubeError as error:
                 log.warning("keeping the certificate in use: %s", error)
@@ -61,7 +61,7 @@ async def serving_context(
         following.cancel()
 
 
-def _context(pem: bytes, minimum: ssl.TLSVersion) -> ssl.SSLContext:
+def context_of(pem: bytes, minimum: ssl.TLSVersion) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = minimum
     # The library takes only a path, and our root file system is read-only.

@@ -65,7 +65,9 @@ def ours(folder: Path) -> Path:
     python = programs.cached("python", inputs, build, doing="Building the Python layer") / "python.layer"
     layers = [stock()[0].with_name("base.layer"), python, _our_layer(folder)]
     environment = [_PATH, f"PYTHONPATH={_PACKAGES}", "PYTHONHOME=/usr/local"]
-    return write_image(folder / "jackstay.tar", JACKSTAY, layers, Env=environment, Entrypoint=["jackstay"], User="65532")
+    return write_image(
+        folder / "jackstay.tar", JACKSTAY, layers, Env=environment, Entrypoint=["jackstay"], User="65532"
+    )
 
 
 def _our_layer(folder: Path) -> Path:

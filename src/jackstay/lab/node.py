@@ -36,7 +36,9 @@ class Node:
             raise LabError(f"the lab has no node {self.name!r}")
         kinds = ("cgroup", "net", "uts", "ipc", "pid_for_children", "mnt")
         namespaces = [Path(f"/proc/{init.pid}/ns/{kind}") for kind in kinds]
-        return Host(directory, hub.environment(self.site), (self.site.cgroup / self.name / "init").entrances, namespaces)
+        return Host(
+            directory, hub.environment(self.site), (self.site.cgroup / self.name / "init").entrances, namespaces
+        )
 
     def create(self, switch: Host) -> None:
         """Make the node's namespaces and start containerd, which needs no API server."""
@@ -93,9 +95,7 @@ class Node:
         init = outside.process("init")
         assert init
         first, lab_host = Path(f"/proc/{init.pid}/root/proc/1"), Path("/proc/1")
-        outside.await_daemon(
-            "init", lambda: not first.samefile(lab_host) and (first / "comm").read_text() == "sleep\n"
-        )
+        outside.await_daemon("init", lambda: not first.samefile(lab_host) and (first / "comm").read_text() == "sleep\n")
         cgroup.move_to((cgroup / "init").create())
         cgroup.delegate()
         return init.pid

@@ -100,7 +100,12 @@ def _from_debian(folder: Path) -> None:
         directory.mkdir(parents=True)
     for top in _MERGED:
         (root / top).symlink_to(f"usr/{top}")
-    private = (f"Dir::State::lists={state}/lists", f"Dir::Cache={state}", "Debug::NoLocking=1", "APT::Sandbox::User=root")
+    private = (
+        f"Dir::State::lists={state}/lists",
+        f"Dir::Cache={state}",
+        "Debug::NoLocking=1",
+        "APT::Sandbox::User=root",
+    )
     apt = ("apt-get", "--quiet", *(f"--option={option}" for option in private))
     _run(*apt, "update")
     _run(*apt, "install", "--download-only", "--reinstall", "--no-install-recommends", "--yes", *_DEBIAN)

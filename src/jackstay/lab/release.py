@@ -29,7 +29,11 @@ class Release:
     cluster: ControlPlane
 
     def install(
-        self, values: Mapping[str, Any] | None = None, *, parts: Sequence[str] = definitions.PARTS, flags: Sequence[str] = ()
+        self,
+        values: Mapping[str, Any] | None = None,
+        *,
+        parts: Sequence[str] = definitions.PARTS,
+        flags: Sequence[str] = (),
     ) -> None:
         """Install or upgrade, and wait until every pod is new and ready. `values` go on top of the lab's own."""
         host = self.cluster.host

@@ -33,7 +33,10 @@ class Catalog:
 
     def plugins_for(self, pod: Pod) -> tuple[PluginSet, ...]:
         """Return the plugins of every config that selects the pod, in the order of their names."""
-        return tuple(PluginSet(f"{pod.namespace}/{name}", self._in_force[pod.namespace][name].plugins) for name in self.selecting(pod))
+        return tuple(
+            PluginSet(f"{pod.namespace}/{name}", self._in_force[pod.namespace][name].plugins)
+            for name in self.selecting(pod)
+        )
 
     def selecting(self, pod: Pod) -> list[str]:
         labels = pod.metadata.labels
@@ -82,7 +85,11 @@ def _in_force(config: AmeshPluginConfig, before: Applied | None) -> Applied | No
     if before and before.generation == config.metadata.generation:
         return before
     spec, stored = config.spec, config.status.applied
-    candidates = [Applied(plugins=spec.plugins, selector=spec.selector, generation=config.metadata.generation), before, stored]
+    candidates = [
+        Applied(plugins=spec.plugins, selector=spec.selector, generation=config.metadata.generation),
+        before,
+        stored,
+    ]
     for candidate in sorted(filter(None, candidates), key=lambda each: -each.generation):
         try:
             check(candidate)

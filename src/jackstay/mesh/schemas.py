@@ -93,7 +93,20 @@ class ProxyRewrite(Settings):
     host: _Text | None = None
     method: (
         Literal[
-            "GET", "POST", "PUT", "HEAD", "DELETE", "OPTIONS", "MKCOL", "COPY", "MOVE", "PROPFIND", "LOCK", "UNLOCK", "PATCH", "TRACE"
+            "GET",
+            "POST",
+            "PUT",
+            "HEAD",
+            "DELETE",
+            "OPTIONS",
+            "MKCOL",
+            "COPY",
+            "MOVE",
+            "PROPFIND",
+            "LOCK",
+            "UNLOCK",
+            "PATCH",
+            "TRACE",
         ]  # fmt: skip
         | None
     ) = None

@@ -45,7 +45,9 @@ class Reporter:
     async def _count_streams(self, config: AmeshPluginConfig) -> None:
         connected = sum(self._streams.is_connected(pod.key) for pod in self._reach(config)[1]) or None
         if connected != config.status.streams.get(self._replica):
-            await self._part.replica.patch(config, {"status": {"streams": {self._replica: connected}}}, subresource="status")
+            await self._part.replica.patch(
+                config, {"status": {"streams": {self._replica: connected}}}, subresource="status"
+            )
 
     async def _report(self, config: AmeshPluginConfig) -> None:
         applied, pods = self._reach(config)

@@ -5,9 +5,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
-from ipaddress import ip_address
 from typing import Any
-from urllib.parse import unquote
 
 import grpc
 from grpc_reflection.v1alpha import reflection

@@ -25,7 +25,9 @@ _MESSAGES: dict[str, dict[str, str | list[str] | None]] = {
 
 
 def _describe() -> FileDescriptorProto:
-    file = FileDescriptorProto(name="amesh.proto", package=PACKAGE, syntax="proto3", dependency=[status_pb2.DESCRIPTOR.name])
+    file = FileDescriptorProto(
+        name="amesh.proto", package=PACKAGE, syntax="proto3", dependency=[status_pb2.DESCRIPTOR.name]
+    )
     for name, fields in _MESSAGES.items():
         message = file.message_type.add(name=name)
         for number, (field, kind) in enumerate(fields.items(), start=1):
@@ -39,7 +41,9 @@ def _describe() -> FileDescriptorProto:
     file.service.add(name="AmeshService").method.add(
         name="StreamPlugins", input_type="PluginsRequest", output_type="PluginsResponse", server_streaming=True
     )
-    file.service.add(name="HealthCheckService").method.add(name="Ping", input_type="Empty", output_type="HealthCheckResponse")
+    file.service.add(name="HealthCheckService").method.add(
+        name="Ping", input_type="Empty", output_type="HealthCheckResponse"
+    )
     return file
 
 
@@ -48,7 +52,9 @@ _FILE = descriptor_pool.Default().AddSerializedFile(_describe().SerializeToStrin
 SERVICES = [service.full_name for service in _FILE.services_by_name.values()]
 PluginsRequest: Any = message_factory.GetMessageClass(_FILE.message_types_by_name["PluginsRequest"])
 PluginsResponse: Any = message_factory.GetMessageClass(_FILE.message_types_by_name["PluginsResponse"])
-PONG = message_factory.GetMessageClass(_FILE.message_types_by_name["HealthCheckResponse"])(text="Pong").SerializeToString()
+PONG = message_factory.GetMessageClass(_FILE.message_types_by_name["HealthCheckResponse"])(
+    text="Pong"
+).SerializeToString()
 
 
 def encode_answer(content: Iterable[PluginSet], version: str) -> bytes:

@@ -14,7 +14,18 @@ from jackstay.peerpods.api import PeerPodConfig
 from jackstay.peerpods.capacity import Capacity, offered_by
 from jackstay.peerpods.shares import limits, selector_of
 
-_PROVIDERS = ("alibabacloud", "aws", "azure", "byom", "docker", "gcp", "ibmcloud", "ibmcloud-powervs", "libvirt", "vsphere")
+_PROVIDERS = (
+    "alibabacloud",
+    "aws",
+    "azure",
+    "byom",
+    "docker",
+    "gcp",
+    "ibmcloud",
+    "ibmcloud-powervs",
+    "libvirt",
+    "vsphere",
+)
 _MOST_NAMED = 5
 
 
@@ -73,7 +84,9 @@ class PeerPodConfigReconciler:
         selected = [node for node in self._capacity.nodes if selector.matches(node.metadata.labels)]
         lost = {node.name: share.config for node in selected if (share := shares[node.name]).config != config.key}
         fingerprint = _fingerprint(secret, values) if spec.roll_on_config_change and secret and values else ""
-        await self._ensure(daemonset.Wish(config, selector, list(lost), self._settings.image, self._settings.account, fingerprint))
+        await self._ensure(
+            daemonset.Wish(config, selector, list(lost), self._settings.image, self._settings.account, fingerprint)
+        )
 
         ours = [node for node in selected if node.name not in lost]
         idle = [node.name for node in ours if not self._capacity.runs_adaptor(node.name, config.key)]

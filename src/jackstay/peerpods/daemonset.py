@@ -63,7 +63,9 @@ def mended(live: DaemonSet, wish: Wish) -> DaemonSet:
         annotations = template["metadata"].get("annotations", {})
     template = {**template, "metadata": _set(template["metadata"], "annotations", annotations), "spec": pod}
     owners = live.metadata.owner_references + (() if live.controller else (wish.config.as_owner(),))
-    return live.replace(metadata=live.metadata.replace(owner_references=owners), spec={**live.spec, "template": template})
+    return live.replace(
+        metadata=live.metadata.replace(owner_references=owners), spec={**live.spec, "template": template}
+    )
 
 
 def _container(live: Json, wish: Wish) -> Json:

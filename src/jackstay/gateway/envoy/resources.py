@@ -25,14 +25,30 @@ from envoy.extensions.http.early_header_mutation.header_mutation.v3.header_mutat
 from google.protobuf import any_pb2
 from google.protobuf.message import Message
 
-from jackstay.gateway.routing.model import Backend, Endpoint, HeaderEdits, Match, PathEdit, Redirect, Rule, Target, ValueMatch
+from jackstay.gateway.routing.model import (
+    Backend,
+    Endpoint,
+    HeaderEdits,
+    Match,
+    PathEdit,
+    Redirect,
+    Rule,
+    Target,
+    ValueMatch,
+)
 from jackstay.gateway.routing.tables import Table
 
 Fields = dict[str, Any]
 
 _TABLE_HEADER = "x-jackstay-table"
 _LOWER_CASE, _FALL_BACK = "jackstay.lower_case_host", "jackstay.shared_table"
-_REDIRECTS = {301: "MOVED_PERMANENTLY", 302: "FOUND", 303: "SEE_OTHER", 307: "TEMPORARY_REDIRECT", 308: "PERMANENT_REDIRECT"}
+_REDIRECTS = {
+    301: "MOVED_PERMANENTLY",
+    302: "FOUND",
+    303: "SEE_OTHER",
+    307: "TEMPORARY_REDIRECT",
+    308: "PERMANENT_REDIRECT",
+}
 # With no timeout, a proxy that cannot get its configuration stays unready and draws no traffic.
 _ADS = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": {}}
 
@@ -101,9 +117,7 @@ def http_listener(bind: str, port: int) -> Listener:
 
 def scope(table: Table) -> ScopedRouteConfiguration:
     name = table_name(table)
-    return ScopedRouteConfiguration(
-        name=name, route_configuration_name=name, key={"fragments": [{"string_key": name}]}
-    )
+    return ScopedRouteConfiguration(name=name, route_configuration_name=name, key={"fragments": [{"string_key": name}]})
 
 
 def route_table(table: Table, rules: Mapping[str, Sequence[Rule]]) -> RouteConfiguration:

@@ -96,9 +96,7 @@ class Stream:
         listeners = self._subscriptions.get(Type.LISTENER)
         if listeners is None or self._busy(Type.CLUSTER, *_ROUTING):
             return None
-        refusals = (
-            f"{name}: {why}" for each in self._subscriptions.values() for name, why in each.refused.items()
-        )
+        refusals = (f"{name}: {why}" for each in self._subscriptions.values() for name, why in each.refused.items())
         return Verdict(combined_version(listeners.accepted), min(refusals, default="")[:1024])
 
     def _settle(self, type_: Type, sent: dict[str, str | None], error: str | None) -> None:

@@ -34,12 +34,16 @@ class AddressLedger:
         except InvalidField as fault:
             if public:
                 return public, alt
-            raise Blocked(f"the ServicePrefix {parents.prefix.name} is invalid: {fault}", reason="InvalidPrefix") from fault
+            raise Blocked(
+                f"the ServicePrefix {parents.prefix.name} is invalid: {fault}", reason="InvalidPrefix"
+            ) from fault
         if not public:
             self._check_room(proxy, parents)
         public = self._choose(proxy, public_pool, public, "public-address", proxy.spec.public_address, ())
         if alt_pool:
-            alt = self._choose(proxy, alt_pool, alt, "alt-address", proxy.spec.alt_address, [parse_address(public.address)])
+            alt = self._choose(
+                proxy, alt_pool, alt, "alt-address", proxy.spec.alt_address, [parse_address(public.address)]
+            )
         self._promised[proxy.key] = public, alt
         return public, alt
 
@@ -49,7 +53,10 @@ class AddressLedger:
     def _check_room(self, proxy: GWProxy, parents: Parents) -> None:
         if parents.prefix.deleting:
             raise Blocked(f"the ServicePrefix {parents.prefix.name} is being deleted", reason="InvalidPrefix")
-        siblings = {*self._by_namespace.keys(proxy.namespace), *(k for k in self._promised if k.namespace == proxy.namespace)}
+        siblings = {
+            *self._by_namespace.keys(proxy.namespace),
+            *(k for k in self._promised if k.namespace == proxy.namespace),
+        }
         if len(siblings) >= (limit := parents.account.spec.proxy_limit):
             raise Blocked(f"Account proxy limit exceeded: {parents.account.name} may have {limit}", reason="ProxyLimit")
 

@@ -8,13 +8,23 @@ from jackstay.kube.core import Deployment
 
 
 def deployment_of(proxy: GWProxy, image: str, settings: Settings) -> Deployment:
-    config = bootstrap(f"{proxy.namespace}.{proxy.name}", {"pod": "$(POD)"}, settings.xds_service, ("$(POD_IP)", PROBE_PORT))
+    config = bootstrap(
+        f"{proxy.namespace}.{proxy.name}", {"pod": "$(POD)"}, settings.xds_service, ("$(POD_IP)", PROBE_PORT)
+    )
     probe = {"httpGet": {"port": PROBE_PORT}}
     envoy = {
         "name": "envoy",
         "image": image,
         "command": ["envoy"],
-        "args": ["--disable-hot-restart", "--log-level", "warn", "--concurrency", str(settings.envoy_concurrency), "--config-yaml", config],
+        "args": [
+            "--disable-hot-restart",
+            "--log-level",
+            "warn",
+            "--concurrency",
+            str(settings.envoy_concurrency),
+            "--config-yaml",
+            config,
+        ],
         "env": [
             {"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
             {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},

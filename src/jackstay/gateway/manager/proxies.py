@@ -33,7 +33,9 @@ class ProxyReconciler:
         self._controller = controller = part.control(proxies, self._reconcile, condition="Accepted")
         controller.finalizer(FINALIZER, self._retire).when_gone(self._forget).owns(workloads.deployments)
         controller.watches(workloads.pods, lambda pod: [gateway_named_by(pod)])
-        controller.watches(workloads.replica_sets, lambda each: [gateway_named_by(each)], on=lambda each: each.controller)
+        controller.watches(
+            workloads.replica_sets, lambda each: [gateway_named_by(each)], on=lambda each: each.controller
+        )
         controller.watches(tenancy.groups, self._neighbours, on=lambda group: (group.spec, group.metadata.labels))
         controller.watches(tenancy.accounts, self._neighbours, on=lambda account: account.spec)
         controller.watches(tenancy.prefixes, self._all, on=lambda prefix: prefix.spec)
@@ -65,7 +67,9 @@ class ProxyReconciler:
         granted = proxy.replace(status=proxy.status.replace(public=public, alt=alt))
 
         singleton = self._tenancy.singleton
-        image = parents.group.spec.envoy_image or (singleton and singleton.spec.envoy_image) or self._settings.envoy_image
+        image = (
+            parents.group.spec.envoy_image or (singleton and singleton.spec.envoy_image) or self._settings.envoy_image
+        )
         conditions = with_conditions(proxy.status.conditions, self._accepted(granted), self._programmed(granted))
         # The grant is stored before any pod can hold the address.
         await self._cluster.set_status(proxy, granted.status.replace(conditions=conditions))
@@ -85,7 +89,9 @@ class ProxyReconciler:
         if proxy.status.public and not _is_same(proxy.spec.public_address, proxy.status.public.address):
             faults.append(InvalidField("spec.public-address", f"cannot change; it stays {proxy.status.public.address}"))
         if not faults:
-            ignored = "; envoy-template is not rendered: routes are translated natively" if proxy.spec.envoy_template else ""
+            ignored = (
+                "; envoy-template is not rendered: routes are translated natively" if proxy.spec.envoy_template else ""
+            )
             return Condition.of(proxy, "Accepted", True, "Accepted", f"it has its address{ignored}")
         self._cluster.events.warning(proxy, "InvalidSpec", message := "; ".join(map(str, faults)))
         return Condition.of(proxy, "Accepted", False, "InvalidSpec", message)
@@ -116,7 +122,9 @@ def _filled(proxy: GWProxy, parents: Parents, public: str, alt: str) -> GWProxy:
             public_address=spec.public_address or public,
             alt_address=spec.alt_address or alt,
             endpoints=spec.endpoints or (dns_endpoint(proxy, group, public),),
-            envoy_replica_count=spec.envoy_replica_count if spec.envoy_replica_count > 0 else max(1, group.spec.envoy_replica_count),
+            envoy_replica_count=spec.envoy_replica_count
+            if spec.envoy_replica_count > 0
+            else max(1, group.spec.envoy_replica_count),
         )
     )
 

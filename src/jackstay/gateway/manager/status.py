@@ -31,7 +31,9 @@ class Reporter:
         self._routes_in = routes.index(lambda route: [route.namespace])
         groups_in = tenancy.groups.index(lambda group: [group.namespace])
 
-        prefixes = part.control(tenancy.prefixes, self._prefix, condition="Ready").finalizer(FINALIZER, self._await_unused)
+        prefixes = part.control(tenancy.prefixes, self._prefix, condition="Ready").finalizer(
+            FINALIZER, self._await_unused
+        )
         prefixes.watches(projection.proxies, lambda _: _keys(tenancy.prefixes), on=lambda proxy: proxy.status.grants)
         groups = part.control(tenancy.groups, self._group, condition="Ready")
         groups.watches(tenancy.accounts, lambda account: groups_in.keys(account.namespace), on=_existence)
@@ -41,8 +43,16 @@ class Reporter:
 
         backends = routes.index(_services_of)
         control = part.control(routes, self._route, condition="Accepted")
-        control.watches(projection.proxies, lambda proxy: projection.routes_of.keys(proxy.key), on=lambda proxy: (proxy.spec, proxy.metadata.labels))
-        control.watches(projection.slices, lambda each: backends.keys(service_of(each)), on=lambda each: (service_of(each), each.deleting))
+        control.watches(
+            projection.proxies,
+            lambda proxy: projection.routes_of.keys(proxy.key),
+            on=lambda proxy: (proxy.spec, proxy.metadata.labels),
+        )
+        control.watches(
+            projection.slices,
+            lambda each: backends.keys(service_of(each)),
+            on=lambda each: (service_of(each), each.deleting),
+        )
         control.watches(tenancy.accounts, self._routes_beside, on=lambda account: account.spec)
         control.watches(tenancy.groups, self._routes_beside, on=lambda group: group.metadata.labels)
 
@@ -60,7 +70,9 @@ class Reporter:
         with suppress(InvalidField):
             holders = self._ledger.holders(pools_of(prefix)[0]) if prefix.namespace == HOME else []
         if holders:
-            raise Blocked(f"it is being deleted, and waits for its gateways to go, such as {holders[0]}", reason="InUse")
+            raise Blocked(
+                f"it is being deleted, and waits for its gateways to go, such as {holders[0]}", reason="InUse"
+            )
         return None
 
     async def _group(self, group: LBServiceGroup) -> None:
@@ -102,7 +114,9 @@ class Reporter:
 
     async def _set(self, subject: Any, *conditions: Condition) -> None:
         status = subject.status
-        await self._cluster.set_status(subject, status.replace(conditions=with_conditions(status.conditions, *conditions)))
+        await self._cluster.set_status(
+            subject, status.replace(conditions=with_conditions(status.conditions, *conditions))
+        )
 
 
 def _keys(objects: Iterable[Resource]) -> list[Key]:

@@ -44,7 +44,9 @@ class Discovery:
         if verdict := self._unrecorded.get(pod.key):
             if verdict != verdict_of(pod):
                 text = msgspec.json.encode(verdict).decode()
-                await self._part.replica.patch(pod, {"metadata": {"annotations": {VERDICT: text}}}, subresource="status")
+                await self._part.replica.patch(
+                    pod, {"metadata": {"annotations": {VERDICT: text}}}, subresource="status"
+                )
             if self._unrecorded.get(pod.key) == verdict:
                 del self._unrecorded[pod.key]
 

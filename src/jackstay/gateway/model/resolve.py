@@ -88,7 +88,9 @@ def resolve_route(route: GWRoute, parent: str, listeners: Collection[Listener]) 
         problem = f"no {protocol} listener of the GWProxy {parent} fits the route's sectionName and hostnames"
         raise Blocked(problem, reason="NoMatchingListener")
     created = route.metadata.creation_timestamp
-    return Route(route.name, attached, rules, hostnames, created.isoformat() if created else "", route.spec.client_ref.cluster_id)
+    return Route(
+        route.name, attached, rules, hostnames, created.isoformat() if created else "", route.spec.client_ref.cluster_id
+    )
 
 
 def endpoints_of(slices: Iterable[GWEndpointSlice], backend: Backend) -> set[Endpoint]:
@@ -164,7 +166,9 @@ def _check_regex(pattern: str, path: str) -> None:
     try:
         size = re2.compile(pattern, _QUIET).programsize
     except re2.error as error:
-        raise InvalidField(path, f"is not a regular expression of RE2: {error.args[0].decode(errors='replace')}") from error
+        raise InvalidField(
+            path, f"is not a regular expression of RE2: {error.args[0].decode(errors='replace')}"
+        ) from error
     if not pattern or size > MAX_REGEX_PROGRAM:
         raise InvalidField(path, f"must compile to between 1 and {MAX_REGEX_PROGRAM} instructions of RE2")
 
@@ -176,7 +180,9 @@ def _with_filter(filters: Filters, spec: specs.Filter, path: str) -> Filters:
         case specs.Filter(type="ResponseHeaderModifier", response_header_modifier=specs.HeaderModifier() as edits):
             return replace(filters, response_headers=_header_edits(edits, path))
         case specs.Filter(type="RequestRedirect", request_redirect=specs.Redirect() as to):
-            return replace(filters, redirect=Redirect(to.status_code, to.scheme, to.hostname, to.port, _path_edit(to.path)))
+            return replace(
+                filters, redirect=Redirect(to.status_code, to.scheme, to.hostname, to.port, _path_edit(to.path))
+            )
         case specs.Filter(type="URLRewrite", url_rewrite=specs.Rewrite() as rewrite):
             return replace(filters, rewrite=Rewrite(rewrite.hostname, _path_edit(rewrite.path)))
         case specs.Filter(type="RequestMirror", request_mirror=specs.Mirror(backend_ref=copy)):
@@ -188,7 +194,9 @@ def _header_edits(spec: specs.HeaderModifier, path: str) -> HeaderEdits:
     if "host" in (name.lower() for name in (*(each.name for each in spec.set + spec.add), *spec.remove)):
         raise InvalidField(path, "the Host header can be changed only by URLRewrite")
     return HeaderEdits(
-        tuple((each.name, each.value) for each in spec.set), tuple((each.name, each.value) for each in spec.add), spec.remove
+        tuple((each.name, each.value) for each in spec.set),
+        tuple((each.name, each.value) for each in spec.add),
+        spec.remove,
     )
 
 

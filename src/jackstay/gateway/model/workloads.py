@@ -39,7 +39,11 @@ class Workloads:
     def proxy_of(self, pod: Pod) -> GWProxy | None:
         """Return the gateway that the pod's owners lead to. A label alone proves nothing."""
         link: Resource | None = pod
-        chain: tuple[Cache[ReplicaSet], Cache[Deployment], Cache[GWProxy]] = (self.replica_sets, self.deployments, self.proxies)
+        chain: tuple[Cache[ReplicaSet], Cache[Deployment], Cache[GWProxy]] = (
+            self.replica_sets,
+            self.deployments,
+            self.proxies,
+        )
         for owners in chain:
             reference = link and link.controller
             link = reference and owners.get(Key(pod.namespace, reference.name))

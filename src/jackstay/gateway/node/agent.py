@@ -27,7 +27,9 @@ class NodeAgent:
         controller = part.control(workloads.pods, self._reconcile, name="proxy-pods", workers=1)
         # A key of no pod, so that what an earlier run left is cleared even on a node that has none.
         controller.when_gone(self._forget, remembered=lambda: [Key("", "")])
-        controller.watches(workloads.proxies, lambda proxy: workloads.labelled.keys(proxy.key), on=lambda proxy: proxy.status.grants)
+        controller.watches(
+            workloads.proxies, lambda proxy: workloads.labelled.keys(proxy.key), on=lambda proxy: proxy.status.grants
+        )
         controller.watches(workloads.deployments, pods_of, on=lambda each: each.controller)
         controller.watches(workloads.replica_sets, pods_of, on=lambda each: each.controller)
         part.serve(lambda: aclosing(self._runtime))
@@ -63,4 +65,6 @@ class NodeAgent:
     async def _announce(self) -> None:
         """A route draws traffic at once, so there is none to a proxy that is not ready."""
         ready = (pod for pod in self._workloads.pods if pod.has("Ready") and not pod.deleting)
-        await links.announce({(each.route, grants[0].bridge) for grants in map(self._grants_of, ready) for each in grants})
+        await links.announce(
+            {(each.route, grants[0].bridge) for grants in map(self._grants_of, ready) for each in grants}
+        )

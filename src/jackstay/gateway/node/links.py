@@ -33,7 +33,12 @@ async def plug(netns: Path, sandbox_id: str, grants: Sequence[Grant]) -> None:
         if not present:
             with netns.open("rb") as handle:
                 # A new pod answers with the old one's MAC, so the node's neighbour entry stays right.
-                inner = {"ifname": INTERFACE, "net_ns_fd": handle.fileno(), "address": _mac(grants[0].address), "mtu": _MTU}
+                inner = {
+                    "ifname": INTERFACE,
+                    "net_ns_fd": handle.fileno(),
+                    "address": _mac(grants[0].address),
+                    "mtu": _MTU,
+                }
                 await netlink.link("add", ifname=outer, kind="veth", mtu=_MTU, peer=inner)
         await netlink.link("set", index=socket.if_nametoindex(outer), master=bridge["index"], state="up")
         return str(bridge.get("address"))
@@ -47,7 +52,10 @@ async def plug(netns: Path, sandbox_id: str, grants: Sequence[Grant]) -> None:
             await netlink.neigh("replace", ifindex=index, dst=hop, lladdr=bridge_mac, state=_PERMANENT, family=family)
             onlink = _ONLINK if address.version == 4 else 0
             await netlink.route("replace", family=family, dst_len=0, gateway=hop, oif=index, table=_TABLE, flags=onlink)
-            await _unless(errno.EEXIST, netlink.rule("add", family=family, src=str(address), src_len=length, table=_TABLE, priority=_TABLE))
+            await _unless(
+                errno.EEXIST,
+                netlink.rule("add", family=family, src=str(address), src_len=length, table=_TABLE, priority=_TABLE),
+            )
 
     bridge_mac = await with_netlink(None, on_host)
     await with_netlink(netns, in_pod)
@@ -64,7 +72,10 @@ async def announce(wanted: Set[tuple[str, str]]) -> None:
                 destination = str(ip_network((route.get("dst"), route["dst_len"])))
                 present[destination, links[route.get("oif")].get("ifname")] = route.get("oif")
         for route in present.keys() - wanted:
-            await _unless(errno.ESRCH, netlink.route("del", dst=route[0], oif=present[route], proto=PROTOCOL, scope=_scope(route[0])))
+            await _unless(
+                errno.ESRCH,
+                netlink.route("del", dst=route[0], oif=present[route], proto=PROTOCOL, scope=_scope(route[0])),
+            )
         for destination, bridge in wanted - present.keys():
             # Never in place of a route of the node's own, such as that to a subnet which it is on.
             index = socket.if_nametoindex(bridge)

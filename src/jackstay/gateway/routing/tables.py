@@ -41,9 +41,7 @@ def tables_of(route: Route) -> set[Table]:
     }
 
 
-def http_rules(
-    table: Table, routes: Collection[Route], listeners: Iterable[Listener]
-) -> dict[str, list[Rule]]:
+def http_rules(table: Table, routes: Collection[Route], listeners: Iterable[Listener]) -> dict[str, list[Rule]]:
     """Return the table's rules, first to last, by domain. A request sees its narrowest domain only."""
     on_port = [listener for listener in listeners if listener.port == table.port]
     if table.shared:

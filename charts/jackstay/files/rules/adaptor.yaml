@@ -1,0 +1,4 @@
+- {apiGroups: [""], resources: [pods, secrets, serviceaccounts], verbs: [get, list]}
+- {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
+- {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
+- {apiGroups: [confidentialcontainers.org], resources: [peerpods], verbs: [create, patch, update]}

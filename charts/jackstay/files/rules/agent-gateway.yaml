@@ -1,0 +1,5 @@
+- {apiGroups: [epic.acnodal.io], resources: [gwproxies], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [deployments, replicasets], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}

@@ -1,0 +1,2 @@
+- {apiGroups: [ipam.cluster.x-k8s.io], resources: [ipaddressclaims], verbs: [list, watch, create, delete]}
+- {apiGroups: [ipam.cluster.x-k8s.io], resources: [ipaddresses], verbs: [get]}

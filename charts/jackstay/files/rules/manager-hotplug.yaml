@@ -1,0 +1,2 @@
+- {apiGroups: [ipam.cluster.x-k8s.io], resources: [ipaddressclaims], verbs: [get, list, watch, delete]}
+- {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}

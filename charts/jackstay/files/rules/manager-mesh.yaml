@@ -1,0 +1,4 @@
+- {apiGroups: [apisix.apache.org], resources: [ameshpluginconfigs], verbs: [get, list, watch]}
+- {apiGroups: [apisix.apache.org], resources: [ameshpluginconfigs/status], verbs: [patch]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}

@@ -1,0 +1,64 @@
+{{- $leases := include "jackstay.leases" . | fromJson }}
+
+{{- $roles := list }}
+{{- range $part, $_ := $leases }}{{ $roles = append $roles (print "manager-" $part) }}{{ end }}
+{{- if .Values.hotplug.enabled }}{{ $roles = append $roles "agent-hotplug" }}{{ end }}
+{{- if .Values.gateway.enabled }}{{ $roles = append $roles "agent-gateway" }}{{ end }}
+{{- if include "jackstay.ipPools" . }}{{ $roles = append $roles "agent-pools" }}{{ end }}
+{{- range $roles }}
+  {{- $account := print "jackstay-" (first (splitList "-" .)) }}
+  {{- $rules := $.Files.Get (print "files/rules/" . ".yaml") }}
+  {{- include "jackstay.clusterRole" (dict "root" $ "name" (print "jackstay-" .) "account" $account "rules" $rules) }}
+{{- end }}
+
+{{- define "jackstay.ownLease" }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ .name }}], verbs: [get, patch]}
+{{- end }}
+{{- range $part, $lease := $leases }}
+  {{- $rules := include "jackstay.ownLease" $lease }}
+  {{- include "jackstay.role" (dict "root" $ "name" (print "jackstay-lease-" $part) "namespace" $lease.namespace "rules" $rules) }}
+{{- end }}
+
+{{- define "jackstay.managerRules" }}
+# To stand by while another controller holds a Lease of the same name in any namespace.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames:
+    {{- range include "jackstay.leases" . | fromJson }}
+    - {{ .name }}
+    {{- end }}
+  verbs: [list, watch]
+{{- with include "jackstay.staleWebhooks" . }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [{{ . }}]
+  verbs: [get, delete]
+{{- end }}
+{{- if and (include "jackstay.webhooks" .) (not .Values.webhooks.certManager) }}
+# To have our own certificates trusted.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [jackstay-webhooks]
+  verbs: [list, watch, patch]
+{{- if .Values.ipam.enabled }}
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [inclusterippools.ipam.cluster.x-k8s.io, globalinclusterippools.ipam.cluster.x-k8s.io]
+  verbs: [list, watch, patch]
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if $leases }}
+  {{- $rules := include "jackstay.managerRules" . }}
+  {{- include "jackstay.clusterRole" (dict "root" $ "name" "jackstay-manager" "account" "jackstay-manager" "rules" $rules) }}
+{{- end }}
+
+{{- define "jackstay.authorityRules" }}
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [jackstay-webhooks], verbs: [list, watch, patch]}
+{{- end }}
+{{- if and (include "jackstay.webhooks" .) (not .Values.webhooks.certManager) }}
+  {{- $rules := include "jackstay.authorityRules" . }}
+  {{- include "jackstay.role" (dict "root" $ "name" "jackstay-webhooks" "namespace" .Release.Namespace "rules" $rules) }}
+{{- end }}

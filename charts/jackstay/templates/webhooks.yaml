@@ -1,0 +1,91 @@
+{{- if include "jackstay.webhooks" . }}
+apiVersion: v1
+kind: Service
+metadata:
+  name: jackstay-webhooks
+  namespace: {{ quote .Release.Namespace }}
+spec:
+  selector:
+    {{- include "jackstay.selector" "manager" | nindent 4 }}
+  ports:
+    - {name: https, port: 443, targetPort: 9443}
+{{- if .Values.webhooks.certManager }}
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: jackstay-webhooks
+  namespace: {{ quote .Release.Namespace }}
+spec:
+  selfSigned: {}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: jackstay-webhooks
+  namespace: {{ quote .Release.Namespace }}
+spec:
+  secretName: jackstay-webhooks-tls
+  dnsNames: [jackstay-webhooks.{{ .Release.Namespace }}.svc]
+  issuerRef: {name: jackstay-webhooks}
+{{- end }}
+{{- end }}
+{{- if .Values.ipam.enabled }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: jackstay-webhooks
+  annotations:
+    {{- include "jackstay.trust" . | nindent 4 }}
+webhooks:
+  {{- range list "inclusterippool" "globalinclusterippool" "inclusterprefixpool" "globalinclusterprefixpool" }}
+  - name: validation.{{ . }}.ipam.cluster.x-k8s.io
+    admissionReviewVersions: [v1, v1beta1]
+    sideEffects: None
+    failurePolicy: Fail
+    matchPolicy: Equivalent
+    clientConfig:
+      service:
+        name: jackstay-webhooks
+        namespace: {{ quote $.Release.Namespace }}
+        path: /validate-ipam-cluster-x-k8s-io-v1alpha2-{{ . }}
+    rules:
+      - apiGroups: [ipam.cluster.x-k8s.io]
+        apiVersions: [v1alpha2]
+        resources: [{{ . }}s]
+        operations: [CREATE, UPDATE, DELETE]
+    matchConditions:
+      # So that a finalizer can be removed while no manager runs.
+      - name: meaning-changes
+        expression: >-
+          request.operation != 'UPDATE' || object.?spec != oldObject.?spec ||
+          object.metadata.?annotations != oldObject.metadata.?annotations
+  {{- end }}
+{{- end }}
+{{- if include "jackstay.podWebhook" . }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: jackstay-webhooks
+  annotations:
+    {{- include "jackstay.trust" . | nindent 4 }}
+webhooks:
+  - name: mwebhook.peerpods.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service: {name: jackstay-webhooks, namespace: {{ quote .Release.Namespace }}, path: /mutate-v1-pod}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    # Both keep a webhook that is down from holding up any pod but a peer pod, and never our own.
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ quote .Release.Namespace }}]}
+    matchConditions:
+      - name: peer-pod
+        expression: {{ printf "object.spec.?runtimeClassName.orValue('') == %q" .Values.peerpods.runtimeClass.name | quote }}
+{{- end }}

@@ -1,0 +1,97 @@
+# Build the Containerfile, push it where your nodes can pull it, and name it here.
+image:
+  repository: jackstay
+  tag: ""  # the chart's version, if empty
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+logLevel: info
+
+# Each part has `enabled`. All but hotplug also have:
+#   takeOver:        replace the original controller: take turns on its Lease, and delete its webhooks once we lead
+#   leaseNamespace:  where the Lease is. If empty: the original's usual namespace with takeOver, else the release's
+
+ipam:
+  enabled: true
+  takeOver: false
+  leaseNamespace: ""
+  claimCRDs: true  # install IPAddressClaim and IPAddress if they are absent; turn off if Cluster API will follow
+  namespace: ""  # serve only this namespace's claims
+  watchFilter: ""  # serve only claims with this cluster.x-k8s.io/watch-filter label
+
+hotplug:
+  enabled: true
+  backend: direct  # or multus, to have the Multus daemon run the plugins
+  networkCRD: true  # install NetworkAttachmentDefinition if it is absent
+  ipPools: true  # let networks draw addresses from pools; needs ipam
+  namespaceIsolation: false
+  globalNamespaces: [default]
+  pluginTimeoutSeconds: 60
+
+gateway:
+  enabled: true
+  takeOver: false
+  leaseNamespace: ""
+  envoyImage: envoyproxy/envoy:distroless-v1.40.2
+  envoyConcurrency: 2
+  nodeSelector: {}  # the nodes that may run proxies
+
+mesh:
+  enabled: true
+  takeOver: false
+  leaseNamespace: ""
+  checkPeer: false  # answer a sidecar only if it calls from its pod's address
+  serviceName: amesh-controller
+
+peerpods:
+  enabled: true
+  takeOver: false
+  leaseNamespace: ""
+  adaptorImage: ""  # upstream's, if empty
+  adaptorAccount:
+    namespaces: []  # make a service account for the adaptor, with its rights, in each of these
+  webhook: false  # have pods of the runtime class ask for kata.peerpods.io/vm
+  runtimeClass:
+    create: false
+    name: kata-remote
+    handler: kata-remote
+    overhead: {cpu: 250m, memory: 120Mi}
+
+# Where the nodes keep things. A preset gives the paths that are left empty.
+host:
+  preset: containerd  # or crio, k3s, talos
+  criSocket: ""
+  cniBinDir: ""  # folders, separated by colons
+  multusSocket: /run/multus/multus.sock
+  stateDir: /var/lib/jackstay
+
+webhooks:
+  # By default the manager issues and rotates its own certificates. With this, cert-manager does.
+  certManager: false
+
+manager:
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""
+  extraArgs: []
+
+agent:
+  resources:
+    requests: {cpu: 20m, memory: 96Mi}
+    limits: {memory: 1Gi}  # the CNI plugins that it runs count too
+  nodeSelector: {}
+  tolerations: [{operator: Exists}]
+  priorityClassName: ""
+  extraArgs: []
+  probePort: 9847  # both are ports of the node
+  metricsPort: 9846
+
+monitoring:
+  serviceMonitor: false
+  alerts: false
+  dashboard: false
+  labels: {}  # put on all three, for Prometheus's selectors

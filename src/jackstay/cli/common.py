@@ -1,0 +1,153 @@
+"""The flags that every controller process has."""
+
+import argparse
+import sys
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from jackstay.cli.flags import Flags, endpoint, ignored, names, option, pairs, switch
+
+if TYPE_CHECKING:
+    from jackstay.kube import Part
+
+_LEVELS = ("debug", "info", "warning", "error")
+
+
+class Wiring(NamedTuple):
+    """How one part joins a process."""
+
+    wire: Callable[["Part", argparse.Namespace], Awaitable[None]]
+    lease: str = ""
+    """The name of its Lease: that of the controller which it replaces."""
+    api_group: str = ""
+    """The group whose stale webhooks it may retire."""
+    component: str = ""
+    """The source of its events, if not the part's name."""
+
+
+def cluster_flags(flags: Flags) -> None:
+    option(flags, "kubeconfig", "default: $KUBECONFIG, the pod's account, or ~/.kube/config", metavar="FILE")
+    option(flags, "context", "the kubeconfig context to use", metavar="NAME")
+
+
+def process_flags(flags: argparse.ArgumentParser, *, probes: str, metrics: str) -> None:
+    cluster_flags(flags)
+    option(flags, "log-level", "the least that is logged", choices=_LEVELS, default="info")
+    address = {"type": endpoint, "metavar": "HOST:PORT"}
+    option(
+        flags,
+        "health-probe-bind-address",
+        "where to serve /healthz and /readyz; 0 for nowhere",
+        default=probes,
+        **address,
+    )
+    option(flags, "metrics-bind-address", "where to serve /metrics; 0 for nowhere", default=metrics, **address)
+    flags.set_defaults(
+        leader_elect=False, webhook_port=0, secure_metrics=False, tls_min_version="VersionTLS12", retire_webhooks=()
+    )
+
+
+def election_flags(flags: Flags) -> None:
+    switch(flags, "leader-elect", "let one replica write at a time, by a Lease for each part")
+    option(
+        flags,
+        "lease-namespaces",
+        "where the Leases are, if not in our namespace",
+        type=pairs,
+        default={},
+        metavar="PART=NS,...",
+    )
+    option(
+        flags,
+        "lease-suffix",
+        "added to the Leases' names, for instances that serve different objects",
+        default="",
+        metavar="TEXT",
+    )
+    option(
+        flags,
+        "retire-webhooks",
+        "webhook configurations of a replaced controller, to delete once we lead",
+        type=names,
+        default=(),
+        metavar="NAME,...",
+    )
+
+
+def webhook_flags(flags: Flags, *, certificates: str | None) -> None:
+    option(
+        flags,
+        "webhook-port",
+        "where to serve webhooks, given a certificate; 0 for nowhere",
+        type=int,
+        default=9443,
+        metavar="PORT",
+    )
+    option(
+        flags,
+        "webhook-service",
+        "issue certificates for this Service of our namespace, and have them trusted",
+        metavar="NAME",
+    )
+    option(
+        flags,
+        "webhook-cert-dir",
+        "or read the certificate from this folder",
+        type=Path,
+        default=certificates,
+        metavar="DIR",
+    )
+    option(flags, "webhook-cert-name", "the certificate's file", default="tls.crt", metavar="NAME")
+    option(flags, "webhook-key-name", "the key's file", default="tls.key", metavar="NAME")
+
+
+def zap_flags(flags: Flags) -> None:
+    option(
+        flags,
+        "zap-log-level",
+        "as --log-level; a number means debug",
+        dest="log_level",
+        type=_zap_level,
+        default=argparse.SUPPRESS,
+        metavar="LEVEL",
+    )
+    ignored(flags, switches=("zap-devel",), options=("zap-encoder", "zap-stacktrace-level", "zap-time-encoding"))
+
+
+def klog_flags(flags: Flags) -> None:
+    option(
+        flags,
+        "v",
+        "4 or more means --log-level=debug",
+        dest="log_level",
+        type=_verbosity,
+        default=argparse.SUPPRESS,
+        metavar="N",
+    )
+    ignored(
+        flags,
+        switches=("logtostderr", "alsologtostderr", "add_dir_header", "one_output", "skip_headers", "skip_log_headers"),
+        options=("log_backtrace_at", "log_dir", "log_file", "log_file_max_size", "stderrthreshold", "vmodule"),
+    )
+
+
+def serve(parts: Mapping[str, Wiring], args: argparse.Namespace, *, failure: int = 1) -> int:
+    from jackstay.cli.process import run  # Here, so that --help is quick.
+
+    return 0 if run(parts, args) else failure
+
+
+def complain(problem: object) -> None:
+    print(f"jackstay: {problem}", file=sys.stderr)
+
+
+def _zap_level(text: str) -> str:
+    level = "debug" if text.isdigit() else {"panic": "error", "warn": "warning"}.get(text.lower(), text.lower())
+    if level not in _LEVELS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not debug, info, error or a number")
+    return level
+
+
+def _verbosity(text: str) -> str:
+    return "debug" if int(text) >= 4 else "info"

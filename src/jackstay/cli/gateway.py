@@ -1,0 +1,121 @@
+"""`jackstay gateway`, and the gateway's flags."""
+
+import argparse
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import jackstay
+from jackstay.cli.common import Wiring, complain, election_flags, process_flags, serve
+from jackstay.cli.flags import Flags, command, endpoint, grpc_address, option, pairs, positive, switch
+from jackstay.cli.node import node_flags
+
+if TYPE_CHECKING:
+    from jackstay.cli.flags import Commands
+    from jackstay.kube import Part
+
+_CONFIG_FOLDERS = ("/opt/acnodal/etc", "~/.config/acnodal", "~/.acnodal")
+
+
+def register(commands: "Commands") -> None:
+    parser = command(commands, "gateway", "run one half of the gateway alone, as EPIC's manager")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    roles = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    manager = _role(roles, "controller-manager", "run the gateway's cluster-wide controllers", MANAGER)
+    election_flags(manager)
+    flags_of_manager(manager)
+    agent = _role(roles, "node-agent", "run the gateway's controller of one node", AGENT)
+    node_flags(agent, name=os.environ.get("EPIC_NODE_NAME") or os.environ.get("NODE_NAME"))
+
+
+def flags_of_manager(flags: Flags) -> None:
+    option(flags, "xds-bind-address", "where to serve xDS", type=grpc_address, default=":18000", metavar="HOST:PORT")
+    option(
+        flags,
+        "xds-service",
+        "where proxies find that",
+        type=endpoint,
+        default="jackstay-xds.jackstay-system.svc:18000",
+        metavar="HOST:PORT",
+    )
+    option(flags, "envoy-image", "the proxies' image, unless their group names one", metavar="IMAGE")
+    option(flags, "envoy-concurrency", "worker threads in each proxy", type=positive, default=2, metavar="N")
+    option(
+        flags,
+        "proxy-node-selector",
+        "the labels of the nodes that may run proxies",
+        type=pairs,
+        default={},
+        metavar="KEY=VALUE,...",
+    )
+
+
+def _role(roles: "Commands", name: str, summary: str, wiring: Wiring) -> argparse.ArgumentParser:
+    def run(given: argparse.Namespace) -> int:
+        try:
+            fallbacks = _fallbacks(parser, given.config)
+        except (OSError, ValueError) as error:
+            complain(f"cannot read the config file: {' '.join(str(error).split())}")
+            return 1
+        # Parsed again with those in front, so that a flag wins and every value is checked alike.
+        args = parser.parse_args([*fallbacks, *given.argv[given.argv.index(name) + 1 :]])
+        args.log_level = "debug" if args.debug else args.log_level
+        return serve({"gateway": wiring}, args)
+
+    parser = command(roles, name, summary, run)
+    process_flags(parser, probes="0", metrics=":8080")
+    switch(parser, "debug", "as --log-level=debug")
+    option(
+        parser,
+        "config",
+        "flags by name, in YAML; $EPIC_<FLAG> overrides it (default: manager.yaml)",
+        type=Path,
+        metavar="FILE",
+    )
+    return parser
+
+
+def _fallbacks(parser: argparse.ArgumentParser, config: Path | None) -> list[str]:
+    import yaml
+
+    usual = (Path(folder, "manager.yaml").expanduser() for folder in _CONFIG_FOLDERS)
+    file = config or next((path for path in usual if path.exists()), None)
+    try:
+        stored = (yaml.safe_load(file.read_bytes()) or {}) if file else {}
+    except yaml.YAMLError as error:
+        raise ValueError(f"{file}: {error}") from error
+    if not isinstance(stored, dict):
+        raise ValueError(f"{file} is not a map of flags")
+    flags = [spelling[2:] for spelling in parser._option_string_actions if spelling.startswith("--")]
+    values = {flag: os.environ.get(f"EPIC_{flag.upper().replace('-', '_')}", stored.get(flag)) for flag in flags}
+    return [f"--{flag}={value}" for flag, value in values.items() if value is not None]
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+        print(f"manager version: {jackstay.__version__}")
+        parser.exit()
+
+
+async def _wire_manager(part: "Part", args: argparse.Namespace) -> None:
+    from jackstay import gateway
+
+    image = args.envoy_image or gateway.Settings.envoy_image
+    settings = gateway.Settings(
+        args.xds_bind_address, args.xds_service, image, args.envoy_concurrency, args.proxy_node_selector
+    )
+    gateway.setup(part, settings)
+
+
+async def _wire_agent(part: "Part", args: argparse.Namespace) -> None:
+    from jackstay import gateway
+    from jackstay.net.host import host_path
+
+    gateway.setup_agent(
+        part, gateway.AgentSettings(args.node_name, args.host_root, host_path(args.host_root, args.cri_socket))
+    )
+
+
+MANAGER = Wiring(_wire_manager, lease="1cb3972f.acnodal.io", api_group="epic.acnodal.io")
+AGENT = Wiring(_wire_agent)
