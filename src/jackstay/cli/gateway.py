@@ -93,7 +93,7 @@ def _fallbacks(parser: argparse.ArgumentParser, config: Path | None) -> list[str
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
         print(f"manager version: {jackstay.__version__}")
         parser.exit()
 

@@ -66,6 +66,6 @@ async def setup_agent(
         runtime,
         Operations(backend, journal, Inheritance(host_path(root, "/var/lib/cni/multus"))),
         Networks(definitions, host_path(root, "/etc/cni/multus/net.d"), settings.shared_namespaces),
-        kinds and Claims(cluster, kinds, settings.node),
+        Claims(cluster, kinds, settings.node) if kinds else None,
         may_patch=settings.may_patch,
     )

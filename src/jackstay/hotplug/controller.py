@@ -122,7 +122,7 @@ class PodNetworksController:
         if pod.spec.host_network or not (pod.status.pod_ip or self._journal.targets(*pod.key)):
             return None
         sandbox = await self._runtime.sandbox(*pod.key, pod.metadata.annotations.get(_MIRROR) or pod.metadata.uid)
-        return sandbox and Target(*pod.key, pod.metadata.uid, sandbox)
+        return Target(*pod.key, pod.metadata.uid, sandbox) if sandbox else None
 
     async def _clear_sandboxes(self, key: Key, pod: Pod | None, *, spare: Target | None) -> bool:
         """Send the DELs that are owed for sandboxes that have ended, and return whether all went well."""
@@ -212,7 +212,7 @@ class PodNetworksController:
         claim = await self._claims.claim(work.target, request, network.pool)
         work.awaited.add(claim.key)
         config = await self._claims.addressed(network.config, claim)
-        return config and Attachment(request, config, claim=claim.key)
+        return Attachment(request, config, claim=claim.key) if config else None
 
     async def _publish(self, work: _Pass, status: Sequence[Entry]) -> None:
         pod, ours = work.pod, self._journal.attachments(work.target)

@@ -56,7 +56,7 @@ def plan(
     detach = tuple(each for each in reversed(ours) if each.request not in kept_requests)
 
     taken = set(links) - {each.interface for each in detach}
-    taken |= {each.interface for each in itertools.chain(wanted, pairs.values())}
+    taken |= {each.interface for each in wanted} | {each.interface for each in pairs.values()}
     free_names = (name for number in itertools.count(1) if (name := f"net{number}") not in taken)
     attach = tuple(
         edited.get(position) or request.named(request.interface or next(free_names))

@@ -28,8 +28,8 @@ def register(webhooks: Webhooks, pools: InClusterPools) -> None:
                 raise InvalidField(f"metadata.annotations[{NETWORK}]", clash)
 
     for kind in POOL_KINDS:
-        webhooks.validate(kind, validate)  # type: ignore[misc]
-        webhooks.mutate(kind, _fill_defaults)  # type: ignore[misc]
+        webhooks.validate(kind, validate)
+        webhooks.mutate(kind, _fill_defaults)
 
 
 def check_delete(pool: Pool, in_use: Sequence[IPAddress]) -> None:

@@ -141,6 +141,11 @@ class OlderGlobalPool(OlderPool):
 
 Pool = InClusterIPPool | InClusterPrefixPool
 
-POOL_KINDS = (InClusterIPPool, GlobalInClusterIPPool, InClusterPrefixPool, GlobalInClusterPrefixPool)
+POOL_KINDS: tuple[type[Pool], ...] = (
+    InClusterIPPool,
+    GlobalInClusterIPPool,
+    InClusterPrefixPool,
+    GlobalInClusterPrefixPool,
+)
 KINDS = (InClusterIPPool, OlderPool, GlobalInClusterIPPool, OlderGlobalPool, *POOL_KINDS[2:])
 FOREIGN_KINDS = (IPAddressClaim, OlderClaim, IPAddress, OlderAddress)

@@ -58,7 +58,7 @@ class ClaimLoop:
         self.claims = cluster.cache(versions.claim, namespace=settings.namespace)
         # Of every namespace, whatever the settings: a global pool's addresses can be anywhere.
         self.addresses = cluster.cache(versions.address)
-        self._clusters = versions.cluster and cluster.cache(versions.cluster, namespace=settings.namespace)
+        self._clusters = cluster.cache(versions.cluster, namespace=settings.namespace) if versions.cluster else None
 
         self.controller = part.control(self.claims, self._reconcile, workers=settings.workers)
         self.controller.when_gone(self._forget, remembered=self._terminating_addresses)

@@ -18,8 +18,7 @@ class InClusterPools(Provider):
 
     def __init__(self, part: Part, versions: capi.Versions, settings: Settings) -> None:
         self.caches: dict[str, Cache[Pool]] = {
-            kind.api.kind: part.cluster.cache(kind, namespace=settings.namespace)  # type: ignore[misc]
-            for kind in POOL_KINDS
+            kind.api.kind: part.cluster.cache(kind, namespace=settings.namespace) for kind in POOL_KINDS
         }
         self.ledgers: dict[PoolId, Ledger] = {}
         self._faults: dict[PoolId, str] = {}

@@ -73,6 +73,11 @@ class Controller(Generic[R]):
         source.listen(self._changed)
         cluster.informers.get(source.kind, source.scope).on_malformed.append(self._malformed)
 
+    @property
+    def idle(self) -> bool:
+        """Whether it runs and has no pass to make, now or later."""
+        return self._queue is not None and self._queue.idle
+
     def only(self, wanted: Callable[[R], bool]) -> Self:
         """Leave alone the objects that fail this test, whatever wakes them."""
         self._wanted = wanted

@@ -9,7 +9,9 @@ from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
+from jackstay.kube.cache import Cache
 from jackstay.kube.certificates import Keypair, authority, issue
 from jackstay.kube.client import Client
 from jackstay.kube.cluster import Cluster
@@ -23,6 +25,9 @@ log = logging.getLogger(__name__)
 AUTHORITY_LIFETIME = timedelta(days=3650)
 CERTIFICATE_LIFETIME = timedelta(days=90)
 _CERT_MANAGER = "cert-manager.io/inject-ca-from"
+
+_Hooks = dict[tuple[str | int, ...], Json]
+"""Webhooks, by the paths of their `clientConfig`."""
 
 
 class _ConversionSpec(Model):
@@ -43,7 +48,7 @@ class Issuer:
         self._service = service
         named = f"metadata.name={service.name}"
         self._secrets = cluster.cache(Secret, namespace=service.namespace, fields=named)
-        self._configurations = [
+        self._configurations: list[Cache[Any]] = [
             cluster.cache(ValidatingConfiguration, fields=named),
             cluster.cache(MutatingConfiguration, fields=named),
         ]
@@ -81,7 +86,7 @@ class Issuer:
 
     async def _spread(self, bundle: str) -> None:
         for configuration in (each for cache in self._configurations for each in cache):
-            places = {("webhooks", at, "clientConfig"): hook for at, hook in enumerate(configuration.webhooks)}
+            places: _Hooks = {("webhooks", at, "clientConfig"): hook for at, hook in enumerate(configuration.webhooks)}
             await _trust(self._cluster, configuration, places, bundle)
         for definition in (each for cache in self._definitions for each in cache):
             hook = definition.spec.conversion.get("webhook", {})
@@ -92,7 +97,7 @@ class Issuer:
                 )
 
 
-async def _trust(client: Client, target: Resource, hooks: dict[tuple[str | int, ...], Json], bundle: str) -> None:
+async def _trust(client: Client, target: Resource, hooks: _Hooks, bundle: str) -> None:
     patch = JsonPatch()
     for path, hook in hooks.items():
         if hook["clientConfig"].get("caBundle") != bundle:

@@ -26,6 +26,8 @@ class _JsonLines(logging.Formatter):
 def configure_logging(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
+    # uvloop says this when we drop a watch just as data for it arrives. Nothing is lost.
+    logging.getLogger("asyncio").addFilter(lambda record: "the handler is closed" not in str(record.exc_info))
     # Libraries stay at warnings: their debug lines can hold credentials.
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("jackstay").setLevel(level.upper())

@@ -32,6 +32,7 @@ class Part:
         self.replica = Cluster(client, informers, name)
         """For servers, which run on every replica. It writes at any time."""
         self.webhooks = webhooks
+        self.controllers: list[Controller[Any]] = []
         self._election = lease and Election(client, lease, self.cluster.fence)
         self._preparations: list[Callable[[], Awaitable[object]]] = []
         self._writers: list[Callable[[], Coroutine[Any, Any, object]]] = [self.cluster.events.run]
@@ -63,6 +64,7 @@ class Part:
             workers=workers,
             deadline=deadline,
         )
+        self.controllers.append(controller)
         (self._constant if everywhere else self._writers).append(controller.run)
         return controller
 
@@ -125,7 +127,7 @@ class Manager:
         if not self.ready.is_set():
             return "the caches are not full, or the servers do not listen"
         stale = next((each for each in self._informers if each.failing_for() > _STALE_AFTER), None)
-        return stale and f"cannot watch {stale.cache.kind.api.name}"
+        return f"cannot watch {stale.cache.kind.api.name}" if stale else None
 
     async def run(self) -> None:
         """Run until cancelled. A failure to fill the caches or start a server is raised; later ones are retried."""

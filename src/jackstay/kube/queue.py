@@ -29,8 +29,10 @@ class Queue(Generic[K]):
         metrics.DEPTH.labels(name, name).set_function(self._ready.qsize)
         metrics.ACTIVE.labels(name).set_function(self._active.__len__)
 
-    def __len__(self) -> int:
-        return self._ready.qsize()
+    @property
+    def idle(self) -> bool:
+        """Whether no key is waiting, being served, or due later."""
+        return not (self._wanted or self._active or self._timers)
 
     def add(self, key: K, *, after: float = 0) -> None:
         """Ask for a pass over the key, now or within `after` seconds. The earliest request stands."""

@@ -19,7 +19,7 @@ _ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 def write_layer(target: Path, files: Mapping[str, Content]) -> Path:
     """Write a layer in which root owns everything and anyone can read it. `files` has absolute paths as keys."""
     folders = {str(folder) for name in files for folder in PurePosixPath(name).parents} - {"/"}
-    with tarfile.open(target, "w", copybufsize=1 << 20) as tar:
+    with tarfile.TarFile(target, "w", copybufsize=1 << 20) as tar:
         for folder in sorted(folders):
             tar.addfile(_entry(folder, type=tarfile.DIRTYPE, mode=0o1777 if folder == "/tmp" else 0o755))
         for name, content in sorted(files.items()):
@@ -45,7 +45,7 @@ def write_image(target: Path, name: str, layers: Sequence[Path], **config: objec
         "config.json": {"architecture": _ARCHITECTURE, "os": "linux", "config": config, "rootfs": rootfs},
         "manifest.json": [{"Config": "config.json", "RepoTags": [name], "Layers": digests}],
     }
-    with tarfile.open(target, "w", copybufsize=1 << 20) as tar:
+    with tarfile.TarFile(target, "w", copybufsize=1 << 20) as tar:
         for member, document in documents.items():
             text = json.dumps(document).encode()
             tar.addfile(_entry(member, size=len(text)), io.BytesIO(text))

@@ -1,4 +1,4 @@
-"""The CRDs of each part, from its models. `python -m jackstay.lab.definitions` writes them into the chart."""
+"""The CRDs of each part, from its models. `scripts/generate` writes them into the chart."""
 
 import shutil
 from collections.abc import Iterable
@@ -46,7 +46,7 @@ def _crds(kinds: Iterable[type[Resource]]) -> list[Json]:
     return [crd(*versions) for _, versions in groupby(kinds, key=lambda kind: kind.api.name)]
 
 
-if __name__ == "__main__":
+def write_chart_files() -> None:
     folder = chart() / "definitions"
     shutil.rmtree(folder, ignore_errors=True)
     for name, text in chart_files().items():

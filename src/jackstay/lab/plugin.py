@@ -58,14 +58,12 @@ async def client(control_plane: "Lab") -> AsyncIterator["Client"]:
 
 
 @pytest.fixture
-async def scratch(client: "Client") -> AsyncIterator[str]:
+async def scratch(client: "Client") -> str:
     """The name of a new namespace on `control_plane`."""
     from jackstay.kube import Key
     from jackstay.kube.core import Namespace
 
-    made = await client.create(Namespace.named(Key("", _fresh_name())))
-    yield made.name
-    await client.delete(made)
+    return (await client.create(Namespace.named(Key("", _fresh_name())))).name
 
 
 @pytest.fixture(scope="session")

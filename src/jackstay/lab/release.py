@@ -37,7 +37,11 @@ class Release:
     ) -> None:
         """Install or upgrade, and wait until every pod is new and ready. `values` go on top of the lab's own."""
         host = self.cluster.host
-        layers = (_VALUES, {part: {"enabled": part in parts} for part in definitions.PARTS}, values or {})
+        layers: Sequence[Mapping[str, Any]] = (
+            _VALUES,
+            {part: {"enabled": part in parts} for part in definitions.PARTS},
+            values or {},
+        )
         files = [f"--values={host.write(f'values-{at}.yaml', layer)}" for at, layer in enumerate(layers)]
         self.helm("upgrade", "--install", "--create-namespace", "jackstay", str(definitions.chart()), *files, *flags)
         self.await_ready()

@@ -41,7 +41,9 @@ class Site:
             self.directory.mkdir(mode=0o700)
             ours, theirs = socket.socketpair()
             with theirs:
-                subprocess.run([sys.executable, "-m", "jackstay.lab.janitor", self.directory], stdin=theirs, check=True)
+                subprocess.run(
+                    [sys.executable, "-m", "jackstay.lab.janitor", self.directory], stdin=theirs.fileno(), check=True
+                )
         return Claim(ours)
 
     def clear(self) -> None:
@@ -69,7 +71,7 @@ class Site:
         if owner in ready and owner.recv(1, socket.MSG_PEEK) == _KEEP:
             # From now on the lab stands or falls with the first processes of its hosts.
             vital = filter(None, map(Process.recorded, self.directory.glob("*/init.pid")))
-            select.select([twin, *(os.pidfd_open(process.pid) for process in vital)], [], [])
+            select.select([twin.fileno(), *(os.pidfd_open(process.pid) for process in vital)], [], [])
         self.clear()
 
     def _clear(self) -> None:

@@ -48,7 +48,8 @@ class Catalog:
 
     def selected(self, namespace: str, selector: LabelSelector) -> list[Pod]:
         """Return the pods that match. Only those that have the rarest of the required labels are looked at."""
-        choices = [[(namespace,)], *([(namespace, *pair)] for pair in selector.match_labels.items())]
+        choices: list[list[tuple[str, ...]]] = [[(namespace,)]]
+        choices += [[(namespace, *pair)] for pair in selector.match_labels.items()]
         choices += [
             [(namespace, term.key, value) for value in set(term.values)]
             for term in selector.match_expressions

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+_METHODS = "GET|POST|PUT|HEAD|DELETE|OPTIONS|MKCOL|COPY|MOVE|PROPFIND|LOCK|UNLOCK|PATCH|TRACE"
+
 _Text = Annotated[str, Meta(min_length=1)]
 _Percentage = Annotated[int, Meta(ge=0, le=100)]
 _Code = Annotated[int, Meta(ge=200, le=599)]
@@ -91,25 +93,7 @@ class ProxyRewrite(Settings):
     uri: Annotated[str, Meta(pattern="^/", max_length=4096)] | None = None
     regex_uri: _Rewrite | None = None
     host: _Text | None = None
-    method: (
-        Literal[
-            "GET",
-            "POST",
-            "PUT",
-            "HEAD",
-            "DELETE",
-            "OPTIONS",
-            "MKCOL",
-            "COPY",
-            "MOVE",
-            "PROPFIND",
-            "LOCK",
-            "UNLOCK",
-            "PATCH",
-            "TRACE",
-        ]  # fmt: skip
-        | None
-    ) = None
+    method: Annotated[str, Meta(pattern=f"^({_METHODS})$")] | None = None
     scheme: Literal["http", "https"] | None = None
     headers: _Headers | None = None
     use_real_request_uri_unsafe: bool = False

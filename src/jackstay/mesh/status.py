@@ -30,7 +30,12 @@ class Reporter:
         each = part.control(catalog.configs, self._count_streams, name="mesh-streams", workers=1, everywhere=True)
         each.on(lambda config: (config.spec, config.status.streams.get(replica)))
         each.watches(catalog.pods, self._selecting, on=lambda pod: pod.metadata.labels, after=_COALESCE)
-        streams.on_connection.append(lambda pod: [each.wake(key, after=_COALESCE) for key in self._selecting(pod)])
+
+        def recount(pod: Pod) -> None:
+            for key in self._selecting(pod):
+                each.wake(key, after=_COALESCE)
+
+        streams.on_connection.append(recount)
 
     def _selecting(self, pod: Pod) -> list[Key]:
         return [Key(pod.namespace, name) for name in self._catalog.selecting(pod)]

@@ -62,7 +62,7 @@ class Streams:
         async def ping(*_: object) -> bytes:
             return wire.PONG
 
-        stream = grpc.unary_stream_rpc_method_handler(self._converse, wire.PluginsRequest.FromString)
+        stream: Any = grpc.unary_stream_rpc_method_handler(self._converse, wire.PluginsRequest.FromString)
         handlers = [
             grpc.method_handlers_generic_handler(f"{wire.PACKAGE}.AmeshService", {"StreamPlugins": stream}),
             grpc.method_handlers_generic_handler(

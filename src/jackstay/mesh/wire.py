@@ -52,9 +52,8 @@ _FILE = descriptor_pool.Default().AddSerializedFile(_describe().SerializeToStrin
 SERVICES = [service.full_name for service in _FILE.services_by_name.values()]
 PluginsRequest: Any = message_factory.GetMessageClass(_FILE.message_types_by_name["PluginsRequest"])
 PluginsResponse: Any = message_factory.GetMessageClass(_FILE.message_types_by_name["PluginsResponse"])
-PONG = message_factory.GetMessageClass(_FILE.message_types_by_name["HealthCheckResponse"])(
-    text="Pong"
-).SerializeToString()
+_Pong: Any = message_factory.GetMessageClass(_FILE.message_types_by_name["HealthCheckResponse"])
+PONG: bytes = _Pong(text="Pong").SerializeToString()
 
 
 def encode_answer(content: Iterable[PluginSet], version: str) -> bytes:

@@ -146,7 +146,7 @@ def _route(rule: Rule, port: int) -> Fields:
     clusters = [{"name": name, "weight": {"value": share}} for name, share in _weights(rule.targets).items()]
     if not clusters:
         return {**route, "direct_response": {"status": 500}}
-    action = {
+    action: Fields = {
         "weighted_clusters": {"clusters": clusters},
         "cluster_not_found_response_code": "INTERNAL_SERVER_ERROR",
         "timeout": {},  # Envoy's default of 15 s would cut long downloads

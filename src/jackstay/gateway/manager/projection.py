@@ -58,7 +58,7 @@ class Projection:
         for route in filter(None, (old, new)):
             for parent in parents_of(route):
                 if config := self.config_of(Key(route.namespace, parent)):
-                    config.set_route(route.name, new and _attached(new, parent, config.listeners))
+                    config.set_route(route.name, _attached(new, parent, config.listeners) if new else None)
 
     def _slice_changed(self, old: GWEndpointSlice | None, new: GWEndpointSlice | None) -> None:
         for service in {service_of(each) for each in (old, new) if each}:

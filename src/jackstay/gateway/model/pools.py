@@ -31,7 +31,7 @@ def pools_of(prefix: ServicePrefix) -> tuple[Pool, Pool | None]:
     if not prefix.spec.public_pool:
         raise InvalidField("spec.public-pool", "is missing")
     public = _pool(prefix.spec.public_pool, "spec.public-pool")
-    return public, prefix.spec.alt_pool and _pool(prefix.spec.alt_pool, "spec.alt-pool")
+    return public, _pool(prefix.spec.alt_pool, "spec.alt-pool") if prefix.spec.alt_pool else None
 
 
 def _pool(spec: PoolSpec, path: str) -> Pool:

@@ -203,4 +203,4 @@ def _header_edits(spec: specs.HeaderModifier, path: str) -> HeaderEdits:
 def _path_edit(spec: specs.PathModifier | None) -> PathEdit | None:
     if spec and spec.type == "ReplaceFullPath":
         return PathEdit(spec.replace_full_path or "/", whole=True)
-    return spec and PathEdit(spec.replace_prefix_match.rstrip("/"), whole=False)
+    return PathEdit(spec.replace_prefix_match.rstrip("/"), whole=False) if spec else None

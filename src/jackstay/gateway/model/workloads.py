@@ -3,6 +3,7 @@
 from jackstay.gateway.api import OWNING_PROXY, GWProxy
 from jackstay.kube import Api, Cache, Cluster, Key, Resource
 from jackstay.kube.core import Deployment, Pod
+from jackstay.kube.model import R
 
 GATEWAY = "jackstay.dev/gateway"
 """On a proxy's Deployment and pods: the gateway's name."""
@@ -38,18 +39,15 @@ class Workloads:
 
     def proxy_of(self, pod: Pod) -> GWProxy | None:
         """Return the gateway that the pod's owners lead to. A label alone proves nothing."""
-        link: Resource | None = pod
-        chain: tuple[Cache[ReplicaSet], Cache[Deployment], Cache[GWProxy]] = (
-            self.replica_sets,
-            self.deployments,
-            self.proxies,
-        )
-        for owners in chain:
-            reference = link and link.controller
-            link = reference and owners.get(Key(pod.namespace, reference.name))
-            if not (link and reference and link.metadata.uid == reference.uid):
-                return None
-        return link if isinstance(link, GWProxy) and not pod.spec.host_network else None
+        replica_set = _owner(pod, self.replica_sets)
+        return None if pod.spec.host_network else _owner(_owner(replica_set, self.deployments), self.proxies)
 
     def pods_of(self, proxy: GWProxy) -> list[Pod]:
         return [pod for pod in self.labelled[proxy.key] if (owner := self.proxy_of(pod)) and owner.key == proxy.key]
+
+
+def _owner(child: Resource | None, owners: Cache[R]) -> R | None:
+    if not (child and (reference := child.controller)):
+        return None
+    owner = owners.get(Key(child.namespace, reference.name))
+    return owner if owner and owner.metadata.uid == reference.uid else None

@@ -1,0 +1,51 @@
+"""Starts a lab, applies the examples and shows each part at work."""
+
+import argparse
+import os
+import sys
+import time
+
+from demo import gateway, hotplug, ipam, mesh, peerpods
+from demo.stage import EXAMPLES
+from jackstay.lab import Lab, LabError, wait_for
+
+SCENES = {"ipam": ipam, "hotplug": hotplug, "gateway": gateway, "mesh": mesh, "peerpods": peerpods}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
+    parser.add_argument("--keep", action="store_true", help="leave the lab up")
+    keep, began = parser.parse_args().keep, time.monotonic()
+    if os.geteuid():
+        print("The demo runs real nodes, which need root. Try `sudo scripts/demo`.", file=sys.stderr)
+        return 1
+    try:
+        with Lab.starting() if keep else Lab.temporary() as lab:
+            print("Installing the chart ...", flush=True)
+            lab.release.install()
+            _play(lab)
+    except LabError as error:
+        print(f"\nThe demo failed: {error}", file=sys.stderr)
+        return 1
+    print(f"\nAll five parts were seen at work, in {time.monotonic() - began:.0f} s.")
+    if keep:
+        print("The lab is still up. Try:")
+        for scene in SCENES.values():
+            print(f"  .venv/bin/jackstay lab exec -- {scene.TRY_NEXT}")
+        print("  .venv/bin/jackstay lab down")
+    return 0
+
+
+def _play(lab: Lab) -> None:
+    # All at once, so that the pods start side by side. A pod is refused until its namespace has its account.
+    wait_for(lambda: lab.apply(*(EXAMPLES / f"{name}.yaml" for name in SCENES)) or True, "the examples to apply")
+    for name, scene in SCENES.items():
+        print(f"\n{scene.__doc__} (examples/{name}.yaml)", flush=True)
+        scene.show(lab)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)

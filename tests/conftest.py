@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from jackstay.kube import Client
+from tests.support.proxy import Proxy
+
+ROOT = Path(__file__).parents[1]
+
+
+def pytest_collection_modifyitems(items):
+    """Run the tests that start clusters of their own before the long-lived lab is up, and that lab's last."""
+    items.sort(key=lambda item: (bool(item.get_closest_marker("nodes")), bool(item.get_closest_marker("cluster"))))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome, report.longrepr = "failed", f"nothing may be skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def upstream():
+    """The folder with the CRDs and samples of the programs that we replace."""
+    folder = Path(os.environ.get("JACKSTAY_UPSTREAM") or ROOT.parent / "shared/upstream")
+    if not folder.is_dir():
+        pytest.skip("the originals' CRDs and samples are not here; set JACKSTAY_UPSTREAM")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def root_user():
+    if os.geteuid():
+        pytest.skip("needs root")
+
+
+@pytest.fixture
+async def proxy(control_plane, tmp_path):
+    async with Proxy.before(control_plane, tmp_path) as running:
+        yield running
+
+
+@pytest.fixture
+async def proxied(proxy):
+    """A client whose requests pass through `proxy`."""
+    async with Client.connect(proxy.kubeconfig) as client:
+        yield client
