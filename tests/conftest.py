@@ -1,12 +1,10 @@
 import os
-from pathlib import Path
 
 import pytest
 
 from jackstay.kube import Client
+from tests.support.objects import UPSTREAM
 from tests.support.proxy import Proxy
-
-ROOT = Path(__file__).parents[1]
 
 
 def pytest_collection_modifyitems(items):
@@ -25,10 +23,9 @@ def pytest_runtest_makereport():
 @pytest.fixture(scope="session")
 def upstream():
     """The folder with the CRDs and samples of the programs that we replace."""
-    folder = Path(os.environ.get("JACKSTAY_UPSTREAM") or ROOT.parent / "shared/upstream")
-    if not folder.is_dir():
+    if not UPSTREAM.is_dir():
         pytest.skip("the originals' CRDs and samples are not here; set JACKSTAY_UPSTREAM")
-    return folder
+    return UPSTREAM
 
 
 @pytest.fixture(scope="session")

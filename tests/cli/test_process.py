@@ -32,9 +32,8 @@ def test_a_part_runs_alone_with_probes_metrics_and_logs(control_plane, tmp_path,
     with started(tmp_path, *arguments, env={"KUBECONFIG": str(control_plane.kubeconfig)}) as running:
         wait_for(running.is_ready)
         assert fetch(f"{running.probes}/healthz") == "ok"
-        metrics = fetch(f"{running.metrics}/metrics")
         for name in ("controller_runtime_reconcile_total{", "workqueue_depth{", "rest_client_requests_total{"):
-            assert name in metrics
+            wait_for(lambda name=name: name in fetch(f"{running.metrics}/metrics"), name)
         assert unused not in Path(f"/proc/{running.process.pid}/maps").read_text()
         running.process.terminate()
         assert running.process.wait(10) == 0

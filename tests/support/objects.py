@@ -1,5 +1,6 @@
 """Short ways to make objects, and to wait for what becomes of them."""
 
+import os
 from pathlib import Path
 
 import msgspec
@@ -9,6 +10,7 @@ from jackstay.kube.core import Event
 from jackstay.lab import until
 
 ROOT = Path(__file__).parents[2]
+UPSTREAM = Path(os.environ.get("JACKSTAY_UPSTREAM") or ROOT.parent / "shared/upstream")
 
 
 def build(kind, namespace, name, *, metadata=None, **fields):

@@ -13,21 +13,16 @@ from typing import Any
 
 from jackstay.kube.cache import Cache
 from jackstay.kube.certificates import Keypair, authority, issue
-from jackstay.kube.client import Client
 from jackstay.kube.cluster import Cluster
 from jackstay.kube.core import MutatingConfiguration, Secret, ValidatingConfiguration
 from jackstay.kube.errors import AlreadyExists, Conflict
 from jackstay.kube.model import Api, Json, Key, Model, Resource
-from jackstay.kube.patch import JsonPatch
 
 log = logging.getLogger(__name__)
 
 AUTHORITY_LIFETIME = timedelta(days=3650)
 CERTIFICATE_LIFETIME = timedelta(days=90)
 _CERT_MANAGER = "cert-manager.io/inject-ca-from"
-
-_Hooks = dict[tuple[str | int, ...], Json]
-"""Webhooks, by the paths of their `clientConfig`."""
 
 
 class _ConversionSpec(Model):
@@ -85,28 +80,27 @@ class Issuer:
             await self._cluster.refresh(self._secrets)
 
     async def _spread(self, bundle: str) -> None:
+        def trusting(hook: Json) -> Json:
+            return {**hook, "clientConfig": {**hook["clientConfig"], "caBundle": bundle}}
+
         for configuration in (each for cache in self._configurations for each in cache):
-            places: _Hooks = {("webhooks", at, "clientConfig"): hook for at, hook in enumerate(configuration.webhooks)}
-            await _trust(self._cluster, configuration, places, bundle)
+            await self._store(configuration, webhooks=tuple(map(trusting, configuration.webhooks)))
         for definition in (each for cache in self._definitions for each in cache):
-            hook = definition.spec.conversion.get("webhook", {})
+            conversion = definition.spec.conversion
+            hook = conversion.get("webhook", {})
             # During a takeover it may still lead to the controller that we replace.
             if hook.get("clientConfig", {}).get("service", {}).get("name") == self._service.name:
-                await _trust(
-                    self._cluster, definition, {("spec", "conversion", "webhook", "clientConfig"): hook}, bundle
+                await self._store(
+                    definition, spec=_ConversionSpec(conversion={**conversion, "webhook": trusting(hook)})
                 )
 
-
-async def _trust(client: Client, target: Resource, hooks: _Hooks, bundle: str) -> None:
-    patch = JsonPatch()
-    for path, hook in hooks.items():
-        if hook["clientConfig"].get("caBundle") != bundle:
-            patch.add((*path, "caBundle"), bundle)
-    if _CERT_MANAGER in target.metadata.annotations:  # It would put the old controller's authority back.
-        patch.remove(("metadata", "annotations", _CERT_MANAGER))
-    if patch:
+    async def _store(self, old: Resource, **fields: object) -> None:
+        # With this annotation, cert-manager would put the old controller's authority back.
+        annotations = {name: value for name, value in old.metadata.annotations.items() if name != _CERT_MANAGER}
         with suppress(Conflict):  # The next round, in seconds, sees whether the other writer did our job.
-            await client.patch(target, patch.replace(("metadata", "resourceVersion"), target.metadata.resource_version))
+            await self._cluster.change(
+                old, old.replace(metadata=old.metadata.replace(annotations=annotations), **fields)
+            )
 
 
 def _unexpired(secret: Secret | None) -> list[Keypair]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from jackstay.kube import JsonPatch, Key, Part
+from jackstay.kube import Key, Part
 from jackstay.kube.core import DaemonSet, Node, Pod
 from jackstay.kube.quantities import parse_quantity
 from jackstay.peerpods.api import RESOURCE, PeerPodConfig
-from jackstay.peerpods.shares import GOVERNOR, Share, governor_of, share_out
+from jackstay.peerpods.shares import GOVERNOR, Share, share_out
 
 
 class Capacity:
@@ -51,26 +51,17 @@ class Capacity:
         share = self.shares.get(node.name)
         if share and share.limit is None:
             return
-        patch = JsonPatch()
+        capacity, annotations = dict(node.status.capacity), dict(node.metadata.annotations)
         if share and self.runs_adaptor(node.name, share.config):
+            annotations[GOVERNOR] = str(share.config)
             if offered_by(node) != share.limit:
-                patch.add(*_entry(("status", "capacity"), node.status.capacity, RESOURCE, str(share.limit)))
-            if governor_of(node) != share.config:
-                patch.add(*_entry(("metadata", "annotations"), node.metadata.annotations, GOVERNOR, str(share.config)))
-        elif governor_of(node):
-            patch.remove(("metadata", "annotations", GOVERNOR))
-            if RESOURCE in node.status.capacity:
-                patch.remove(("status", "capacity", RESOURCE))
-        if patch:
-            patch.replace(("metadata", "resourceVersion"), node.metadata.resource_version)
-            await self._cluster.patch(node, patch, subresource="status")
+                capacity[RESOURCE] = str(share.limit)
+        elif annotations.pop(GOVERNOR, None):
+            capacity.pop(RESOURCE, None)
+        metadata, status = node.metadata.replace(annotations=annotations), node.status.replace(capacity=capacity)
+        await self._cluster.change(node, node.replace(metadata=metadata, status=status), subresource="status")
 
 
 def offered_by(node: Node) -> int | None:
     """Compare this, never the text: 1000 reads back as 1k."""
     return int(parse_quantity(node.status.capacity[RESOURCE])) if RESOURCE in node.status.capacity else None
-
-
-def _entry(path: tuple[str, ...], present: dict[str, str], key: str, value: str) -> tuple[tuple[str, ...], object]:
-    """A JSON patch cannot add to a map that is absent."""
-    return ((*path, key), value) if present else (path, {key: value})
