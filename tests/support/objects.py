@@ -5,9 +5,10 @@ from pathlib import Path
 
 import msgspec
 
-from jackstay.kube import find_condition
-from jackstay.kube.core import Event
+from jackstay.kube import Api, Json, Key, Resource, find_condition
+from jackstay.kube.core import Event, Pod
 from jackstay.lab import until
+from jackstay.lab.images import BUSYBOX
 
 ROOT = Path(__file__).parents[2]
 UPSTREAM = Path(os.environ.get("JACKSTAY_UPSTREAM") or ROOT.parent / "shared/upstream")
@@ -61,3 +62,21 @@ async def settled(part):
     for informer in part.cluster.informers:
         await informer.refresh()
     await until(lambda: all(controller.idle for controller in part.controllers), "the controllers to be idle")
+
+
+class _Account(Resource):
+    api = Api("v1", "ServiceAccount", "serviceaccounts")
+
+
+class _WholePod(Resource):
+    api = Pod.api
+
+    spec: Json
+
+
+async def create_pod(client, namespace, name, *, metadata=None, **spec):
+    await until(lambda: client.get(_Account, Key(namespace, "default")), "the namespace's account")
+    spec = {"containers": [{"name": "main", "image": BUSYBOX}], "terminationGracePeriodSeconds": 1, **spec}
+    return await client.get(
+        Pod, (await client.create(build(_WholePod, namespace, name, metadata=metadata, spec=spec))).key
+    )

@@ -60,12 +60,10 @@ async def setup_agent(
 
     kinds = await ClaimKinds.discover(cluster) if settings.pools else None
     definitions = cluster.cache(NetworkAttachmentDefinition)
+    networks = Networks(definitions, host_path(root, "/etc/cni/multus/net.d"), settings.shared_namespaces)
+    fallback = networks.current_config if settings.backend == "multus" else None
+    operations = Operations(backend, journal, Inheritance(host_path(root, "/var/lib/cni/multus"), fallback))
+    claims = Claims(cluster, kinds, settings.node) if kinds else None
     return PodNetworksController(
-        part,
-        settings.node,
-        runtime,
-        Operations(backend, journal, Inheritance(host_path(root, "/var/lib/cni/multus"))),
-        Networks(definitions, host_path(root, "/etc/cni/multus/net.d"), settings.shared_namespaces),
-        Claims(cluster, kinds, settings.node) if kinds else None,
-        may_patch=settings.may_patch,
+        part, settings.node, runtime, operations, networks, claims, may_patch=settings.may_patch
     )

@@ -35,6 +35,8 @@ class Attachment(msgspec.Struct, frozen=True):
     """The CNI result, once the ADD has succeeded."""
     claim: tuple[str, str] | None = None
     """The namespace and name of the IPAddressClaim that its address came from."""
+    listed: dict[str, Any] | None = None
+    """The status entry that it had when we took it over, which is kept as it was."""
     inherited: bool = False
     """Whether Multus made it along with the sandbox, and so sends the DEL when the sandbox goes."""
 

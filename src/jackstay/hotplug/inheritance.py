@@ -1,7 +1,7 @@
 """Takes over what Multus attached, from its cache on the node, so that it can be unplugged like our own."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from jackstay.hotplug.attachment import Attachment, Stage, Target
 from jackstay.hotplug.plan import pair_with_entries
 from jackstay.hotplug.requests import Request
 from jackstay.hotplug.status import Entry, is_secondary
-from jackstay.net.cni import InvalidConfig, Network, Result
+from jackstay.net.cni import InvalidConfig, Network
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +30,10 @@ class _Delegate(msgspec.Struct, rename="camel"):
 
 
 class Inheritance:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, current_config: Callable[[Request], Network | None] | None = None) -> None:
+        """Where Multus's `directory` is out of reach, `current_config` stands in for the config that it used."""
         self._directory = directory
+        self._current_config = current_config
 
     def find(self, target: Target, wanted: Sequence[Request], foreign: Sequence[Entry]) -> Iterator[Attachment]:
         """Yield an attachment for each entry that Multus has a record of. The pod's owner cannot write those."""
@@ -40,22 +42,27 @@ class Inheritance:
             return
         cached = {each.if_name: each for _, each in self._results(target)}
         asked = pair_with_entries(wanted, entries)
-        defaults = {"eth0", *(entry.get("interface") for entry in foreign if not is_secondary(entry))}
+        defaults = {"lo", "eth0", *(entry.get("interface") for entry in foreign if not is_secondary(entry))}
         for entry in entries:
             interface, (namespace, _, name) = entry["interface"], entry["name"].partition("/")
-            if interface in defaults or interface not in cached or not (namespace and name):
+            if interface in defaults or not (namespace and name):
                 continue
             if interface not in asked and namespace == _MULTUS_NAMESPACE != target.namespace:
                 continue
-            try:
-                config = Network.parse(cached[interface].config.decode(), default_name=name)
-                Result.of(cached[interface].result)
-            except (InvalidConfig, UnicodeDecodeError, msgspec.ValidationError) as error:
-                log.warning("cannot take %s over from Multus: %s", interface, error)
-                continue
             request = asked.get(interface, Request(namespace[:253], name[:253])).named(interface)
-            inherited = interface in self._made_with_sandbox(target)
-            yield Attachment(request, config, Stage.ATTACHED, cached[interface].result, inherited=inherited)
+            if record := self._recall(request, cached.get(interface)):
+                inherited = interface in self._made_with_sandbox(target)
+                yield Attachment(request, record[0], Stage.ATTACHED, record[1], listed=entry, inherited=inherited)
+
+    def _recall(self, request: Request, cached: _Cached | None) -> tuple[Network, dict[str, Any]] | None:
+        if cached is None:
+            config = self._current_config(request) if self._current_config and not self._directory.exists() else None
+            return (config, {}) if config else None
+        try:
+            return Network.parse(cached.config.decode(), default_name=request.name), cached.result
+        except (InvalidConfig, UnicodeDecodeError) as error:
+            log.warning("cannot take %s over from Multus: %s", request.interface, error)
+            return None
 
     def forget(self, target: Target, interface: str) -> None:
         """Remove the record of an attachment that has had its DEL from us."""

@@ -45,6 +45,12 @@ class Networks:
             raise Blocked(f"spec.config of {request.network} is invalid: {error}") from error
         return Resolved(config, _pool(definition, pod, request))
 
+    def current_config(self, request: Request) -> Network | None:
+        definition = self.definitions.get(Key(request.namespace, request.name))
+        with suppress(InvalidConfig):
+            return Network.parse(definition.spec.config, default_name=request.name) if definition else None
+        return None
+
     def has_pool(self, request: Request) -> bool:
         definition = self.definitions.get(Key(request.namespace, request.name))
         return bool(definition and definition.metadata.annotations.get(IP_POOL))

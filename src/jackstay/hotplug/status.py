@@ -46,6 +46,8 @@ def is_secondary(entry: Entry) -> bool:
 
 def entries_of(attachment: Attachment) -> list[Entry]:
     """Return an entry for each interface that the attachment made in the pod, and at least one."""
+    if attachment.listed:
+        return [attachment.listed]
     result = Result.of(attachment.result or {})
     inside = {index: link for index, link in enumerate(result.interfaces or ()) if link.sandbox and link.name}
     inside = inside or {-1: Interface(attachment.interface)}
@@ -93,6 +95,6 @@ def true_status(status: Sequence[Entry], ours: Sequence[Attachment], links: Set[
     listed = [
         attachment
         for attachment in ours
-        if attachment.stage is Stage.ATTACHED or (attachment.result and attachment.interface in links)
+        if attachment.stage is Stage.ATTACHED or (attachment.result is not None and attachment.interface in links)
     ]
     return foreign_entries(status, ours, links) + [entry for each in listed for entry in entries_of(each)]

@@ -79,7 +79,9 @@ class Node:
     def join(self) -> None:
         host, binaries = self.host, programs.kubernetes()
         kubeconfig = host.environment["KUBECONFIG"]
-        kubelet = (f"--config={host.write('kubelet.yaml', _KUBELET)}", f"--kubeconfig={kubeconfig}")
+        (static_pods := host.directory / "manifests").mkdir()
+        config = host.write("kubelet.yaml", {**_KUBELET, "staticPodPath": static_pods})
+        kubelet = (f"--config={config}", f"--kubeconfig={kubeconfig}")
         host.start("kubelet", binaries / "kubelet", *kubelet, f"--node-ip={self.address}")
         proxy = host.write("kube-proxy.yaml", {**_KUBE_PROXY, "clientConnection": {"kubeconfig": kubeconfig}})
         host.start("kube-proxy", binaries / "kube-proxy", f"--config={proxy}")

@@ -57,13 +57,16 @@ class Release:
 
     def await_ready(self) -> None:
         def settled() -> bool:
+            expected = 0
             for workload in self.cluster.get("deployments,daemonsets", namespace=NAMESPACE)["items"]:
                 status = workload["status"]
                 assert status.get("observedGeneration") == workload["metadata"]["generation"], "not yet seen"
                 counts = _ROLLOUT[workload["kind"]]
                 assert len({status.get(count) for count in counts}) == 1, f"{workload['kind']}: {status}"
                 assert status.get(counts[0]), "no pods"
-            return all(_is_ready(pod) for pod in self.pods())
+                expected += status[counts[0]]
+            pods = self.pods()
+            return len(pods) == expected and all(map(_is_ready, pods))
 
         wait_for(settled, "our pods to be ready", timeout=180)
 
@@ -82,10 +85,16 @@ class Release:
         node.host.run("ctr", "--namespace=k8s.io", "tasks", "kill", f"--signal={how.name}", container)
 
     def kill(self, role: Role) -> None:
-        """Kill the role's processes, and wait for those of new pods, which the kubelet starts with no back-off."""
-        for pod in self.pods(role):
+        """Kill the role's processes, and wait for new ones."""
+        pods = self.pods(role)
+        for pod in pods:
             self.send(pod, signal.SIGKILL)
-            self.cluster.kubectl("delete", "pod", f"--namespace={NAMESPACE}", pod["metadata"]["name"], "--now")
+        self.replace(pods)
+
+    def replace(self, pods: Sequence[Mapping[str, Any]]) -> None:
+        """Delete pods and wait for their successors, which start with none of the kubelet's back-off."""
+        names = (pod["metadata"]["name"] for pod in pods)
+        self.cluster.kubectl("delete", "pods", f"--namespace={NAMESPACE}", "--now", *names)
         self.await_ready()
 
 

@@ -168,7 +168,7 @@ class Plugins:
             call = msgspec.structs.replace(call, netns="")
         if result is None:
             return await self._roll_back(network, call)
-        previous = None if network.cni_version.startswith("0.3.") else result
+        previous = None if network.cni_version.startswith("0.3.") else result or None
         for plugin in reversed(network.plugins):
             await self._run("DEL", plugin["type"], call, _input(network, plugin, call, previous))
         return None

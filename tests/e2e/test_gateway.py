@@ -1,0 +1,71 @@
+import asyncio
+
+import pytest
+
+from jackstay.gateway import GWProxy, GWRoute
+from jackstay.kube.core import Pod
+from jackstay.lab import LabError, until, wait_for
+from tests.support.objects import ROOT, build, condition, create_pod, gone, once
+
+
+@pytest.fixture
+async def shop(lab, admin, namespace):
+    """The example, in a namespace of its own."""
+    lab.apply((ROOT / "examples/gateway.yaml").read_text().replace("epic-shop", namespace))
+    proxy = build(GWProxy, namespace, "storefront")
+    yield await once(
+        admin, proxy, lambda found: any(each.reason == "Programmed" for each in found.status.conditions), timeout=90
+    )
+    lab.kubectl("delete", "service,gwproxy", "--all", f"--namespace={namespace}")
+
+
+def get(lab, address, path="/"):
+    return lab.run("timeout", "2", "busybox", "wget", "-q", "-O", "-", f"http://{address}{path}")
+
+
+def routes(lab, node):
+    return lab.run("ip", "route", "show", "proto", "74", node=node).split("\n")[:-1]
+
+
+async def test_a_public_address_is_held_by_an_unprivileged_envoy_and_follows_route_edits(lab, admin, shop):
+    address = shop.spec.public_address
+    assert wait_for(lambda: get(lab, address)) == "Hello from the catalog\n"
+    (pod,) = await admin.list(Pod, namespace=shop.namespace, labels="jackstay.dev/gateway")
+    assert f"inet {address}/32" in lab.in_pod(*pod.key, "ip", "address", "show", "net1")
+    assert "CapEff:\t0000000000000000" in lab.in_pod(*pod.key, "cat", "/proc/1/status")
+    with pytest.raises(LabError, match="refused"):
+        get(lab, f"{address}:9902")
+
+    rewrite = {"type": "URLRewrite", "urlRewrite": {"path": {"type": "ReplacePrefixMatch", "replacePrefixMatch": "/"}}}
+    rule = {"matches": [{"path": {"value": "/v2"}}], "filters": [rewrite], "backendRefs": [{"name": "catalog"}]}
+    await admin.patch(build(GWRoute, shop.namespace, "catalog"), {"spec": {"http": {"rules": [rule]}}})
+    wait_for(lambda: get(lab, address, "/v2"))
+    with pytest.raises(LabError, match="404"):
+        get(lab, address)
+
+
+async def test_two_replicas_take_a_node_each_and_leave_nothing_behind(lab, admin, shop):
+    await admin.patch(shop, {"spec": {"envoy-replica-count": 2}})
+    await once(admin, shop, lambda found: "2 of 2" in found.status.conditions[1].message, timeout=60)
+    wait_for(lambda: lab.run("ip", "route", "show", shop.spec.public_address).count("nexthop") == 2)
+    assert {wait_for(lambda: get(lab, shop.spec.public_address)) for _ in range(5)} == {"Hello from the catalog\n"}
+    await admin.delete(shop)
+    await gone(admin, shop, timeout=60)
+    assert await admin.list(Pod, namespace=shop.namespace, labels="jackstay.dev/gateway") == []
+    for node in ("n1", "n2"):
+        await until(lambda node=node: not routes(lab, node) and "multus0" not in lab.run("ip", "link", node=node))
+
+
+async def test_a_pod_that_only_has_the_labels_gets_neither_the_address_nor_the_config(lab, admin, shop):
+    (real,) = await admin.list(Pod, namespace=shop.namespace, labels="jackstay.dev/gateway")
+    envoy = lab.get(f"pod/{real.name}", namespace=shop.namespace)["spec"]["containers"][0]
+    # It even claims to be the real pod.
+    envoy["args"] = [argument.replace("$(POD)", real.name) for argument in envoy["args"]]
+    labels = {key: value for key, value in real.metadata.labels.items() if key != "pod-template-hash"}
+    impostor = await create_pod(admin, shop.namespace, "impostor", metadata={"labels": labels}, containers=[envoy])
+    await until(
+        lambda: "not a proxy of that gateway" in lab.kubectl("logs", f"--namespace={shop.namespace}", "impostor"),
+        timeout=60,
+    )
+    assert "net1" not in await asyncio.to_thread(lab.in_pod, *impostor.key, "ip", "link")
+    await condition(admin, shop, "Programmed", "Programmed")

@@ -1,0 +1,147 @@
+"""The cluster-wide half on a real API server, where no pod runs."""
+
+import asyncio
+import itertools
+
+import pytest
+
+from jackstay import gateway
+from jackstay.gateway import Account, GWEndpointSlice, GWProxy, GWRoute, LBServiceGroup, ServicePrefix
+from jackstay.gateway.api import OWNING_ACCOUNT, OWNING_GROUP, OWNING_PREFIX
+from jackstay.kube import Key
+from jackstay.kube.core import Deployment, Namespace
+from jackstay.lab import running
+from tests.support.objects import build, condition, gone, once, settled
+
+_SUBNETS = (f"198.18.{number}." for number in itertools.count())
+
+
+class Tenant:
+    def __init__(self, client, namespace):
+        self.client, self.namespace, self.net = client, namespace, next(_SUBNETS)
+
+    async def set_up(self, last=9, limit=20, **pools):
+        await self.client.apply(Namespace.named(Key("", "epic")))
+        pool = {"subnet": f"{self.net}0/24", "pool": f"{self.net}1-{self.net}{last}", "aggregation": "/32"}
+        self.prefix = await self.client.create(
+            build(ServicePrefix, "epic", self.namespace, spec={"public-pool": pool, **pools})
+        )
+        self.account = await self.client.create(build(Account, self.namespace, "account", spec={"proxyLimit": limit}))
+        labels = {OWNING_ACCOUNT: "account", OWNING_PREFIX: self.namespace}
+        self.group = await self.client.create(
+            build(LBServiceGroup, self.namespace, "group", metadata={"labels": labels})
+        )
+
+    def running(self, client=None):
+        return running(client or self.client, lambda part: gateway.setup(part, gateway.Settings("127.0.0.1:0")))
+
+    def proxy(self, name, **spec):
+        spec = {"public-ports": [{"port": 80}], **spec}
+        return self.client.create(
+            build(GWProxy, self.namespace, name, metadata={"labels": {OWNING_GROUP: "group"}}, spec=spec)
+        )
+
+    async def address_of(self, proxy):
+        return (await once(self.client, proxy, lambda found: found.status.public)).spec.public_address
+
+
+@pytest.fixture
+def tenant(client, scratch):
+    return Tenant(client, scratch)
+
+
+async def test_proxies_made_at_once_get_distinct_addresses_up_to_the_accounts_limit(client, tenant):
+    await tenant.set_up(limit=5)
+    async with tenant.running() as part:
+        await asyncio.gather(*(tenant.proxy(f"p{number}") for number in range(8)))
+        await settled(part)
+    proxies = await client.list(GWProxy, namespace=tenant.namespace)
+    assert sorted(each.spec.public_address for each in proxies) == [
+        "",
+        "",
+        "",
+        *(f"{tenant.net}{n}" for n in range(1, 6)),
+    ]
+    assert sorted(each.status.conditions[0].reason for each in proxies) == ["Accepted"] * 5 + ["ProxyLimit"] * 3
+
+
+async def test_one_address_stays_with_its_gateway_through_restarts_and_then_goes_to_the_next(
+    client, tenant, proxy, proxied
+):
+    await tenant.set_up(last=1)
+    async with tenant.running() as part:
+        await tenant.address_of(first := await tenant.proxy("z"))
+        await condition(client, second := await tenant.proxy("a"), "Accepted", "PoolExhausted")
+        await settled(part)
+    for _ in range(10):
+        async with tenant.running(proxied) as part:
+            await settled(part)
+    assert proxy.writes_to(tenant.namespace) == []
+    async with tenant.running():
+        await client.delete(first)
+        assert await tenant.address_of(second) == f"{tenant.net}1"
+        assert not await client.get(GWProxy, first.key)
+
+
+async def test_an_address_that_is_asked_for_is_checked_and_reserved(client, tenant):
+    await tenant.set_up()
+    adopted = await tenant.proxy("z", **{"public-address": f"{tenant.net}1"})
+    other = await tenant.proxy("a")
+    async with tenant.running():
+        assert [await tenant.address_of(adopted), await tenant.address_of(other)] == [
+            f"{tenant.net}1",
+            f"{tenant.net}2",
+        ]
+        await condition(
+            client, await tenant.proxy("thief", **{"public-address": f"{tenant.net}1"}), "Accepted", "AddressInUse"
+        )
+        outsider = await tenant.proxy("outsider", **{"public-address": "203.0.113.1"})
+        assert "spec.public-address" in (await condition(client, outsider, "Accepted", "InvalidSpec")).message
+        await client.patch(other, {"spec": {"public-address": f"{tenant.net}1"}})
+        assert "cannot change" in (await condition(client, other, "Accepted", "InvalidSpec")).message
+    assert (await client.get(GWProxy, other.key)).status.public.address == f"{tenant.net}2"
+
+
+async def test_a_proxy_gets_an_alt_address_a_dns_record_and_an_unprivileged_deployment(client, tenant):
+    await tenant.set_up(**{"alt-pool": {"subnet": "10.99.0.0/24", "pool": "10.99.0.5/24", "aggregation": "/32"}})
+    async with tenant.running():
+        await condition(client, proxy := await tenant.proxy("shop"), "Programmed", "NoReadyProxy")
+        deployment = await once(client, build(Deployment, tenant.namespace, "gateway-shop"), bool)
+        await client.patch(tenant.group, {"spec": {"envoy-image": "other:1"}})
+        await once(
+            client, deployment, lambda found: found.spec["template"]["spec"]["containers"][0]["image"] == "other:1"
+        )
+    spec = (await client.get(GWProxy, proxy.key)).spec
+    assert (spec.alt_address, spec.endpoints[0].targets) == ("10.99.0.5", (spec.public_address,))
+    assert deployment.spec["template"]["spec"]["containers"][0]["securityContext"]["capabilities"] == {"drop": ["ALL"]}
+
+
+async def test_a_prefix_in_use_stays_and_a_proxy_can_go_after_its_group(client, tenant):
+    await tenant.set_up()
+    async with tenant.running():
+        await tenant.address_of(proxy := await tenant.proxy("shop"))
+        await client.delete(tenant.prefix)
+        await condition(client, tenant.prefix, "Ready", "InUse")
+        await client.delete(tenant.group)
+        await condition(client, proxy, "Accepted", "NoLBServiceGroup")
+        await client.delete(proxy)
+        await gone(client, proxy)
+        await gone(client, tenant.prefix)
+
+
+async def test_a_route_tells_what_it_waits_for(client, tenant):
+    await tenant.set_up()
+    spec = {"http": {"parentRefs": [{"name": "shop"}], "rules": [{"backendRefs": [{"name": "web"}]}]}}
+    async with tenant.running():
+        await condition(
+            client,
+            route := await client.create(build(GWRoute, tenant.namespace, "r", spec=spec)),
+            "Accepted",
+            "NoMatchingParent",
+        )
+        await tenant.proxy("shop")
+        await condition(client, route, "ResolvedRefs", "BackendNotFound")
+        await client.create(build(GWEndpointSlice, tenant.namespace, "s", spec={"parentRef": {"uid": "web"}}))
+        await condition(client, route, "ResolvedRefs", "NoTunnel")
+        await client.patch(tenant.account, {"spec": {"backends": "Direct"}})
+        await condition(client, route, "ResolvedRefs", "ResolvedRefs")

@@ -1,0 +1,110 @@
+import pytest
+
+from jackstay.gateway import GWEndpointSlice, GWProxy, GWRoute, LBServiceGroup, ServicePrefix
+from jackstay.gateway.model.dns import dns_endpoint
+from jackstay.gateway.model.pools import pools_of
+from jackstay.gateway.model.resolve import check_slice, endpoints_of, listeners_of, resolve_route
+from jackstay.gateway.routing.model import Backend, Endpoint, Listener
+from jackstay.kube import Blocked, InvalidField
+from tests.support.objects import build
+
+HTTP = Listener("http", 80, "HTTP", "*.example.com")
+
+
+def prefix(**changes):
+    pool = {"subnet": "192.0.2.0/24", "pool": "192.0.2.2 - 192.0.2.8", "aggregation": "default", **changes}
+    return build(ServicePrefix, "epic", "p", spec={"public-pool": pool})
+
+
+@pytest.mark.parametrize(
+    ("changes", "span", "route"),
+    [
+        ({}, "192.0.2.2-192.0.2.8", "192.0.2.0/24"),
+        ({"pool": "192.0.2.70/26", "aggregation": "/26"}, "192.0.2.70-192.0.2.127", "192.0.2.64/26"),
+        (
+            {"subnet": "2001:db8::/64", "pool": "2001:db8::/64", "aggregation": "/128"},
+            "2001:db8::-2001:db8::ffff:ffff:ffff:ffff",
+            "2001:db8::/128",
+        ),
+    ],
+)
+def test_a_pool(changes, span, route):
+    pool, _ = pools_of(prefix(**changes))
+    assert (str(pool.span), pool.grant(pool.span.first).route) == (span, route)
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("pool", "198.51.100.1"),
+        ("pool", "::1"),
+        ("subnet", "x"),
+        ("aggregation", "32"),
+        ("aggregation", "/33"),
+        ("multus-bridge", "a;b"),
+    ],
+)
+def test_a_bad_pool_names_its_field(field, value):
+    with pytest.raises(InvalidField) as caught:
+        pools_of(prefix(**{field: value}))
+    assert caught.value.field == f"spec.public-pool.{field}"
+
+
+def test_the_default_dns_template_works_for_a_gwproxy_and_for_ipv6():
+    record = dns_endpoint(
+        build(GWProxy, "ns", "gw", spec={"display-name": "shop"}), build(LBServiceGroup, "ns", "web"), "2001:db8::1"
+    )
+    assert (record.dns_name, record.record_type, record.targets) == (
+        "shop.web.client.acnodal.io",
+        "AAAA",
+        ("2001:db8::1",),
+    )
+
+
+def test_a_bad_listener_spares_the_others():
+    stated = [
+        {"name": "a", "port": 80, "protocol": "HTTP"},
+        {"name": "b", "port": 80, "protocol": "TCP"},
+        {"name": "c", "port": 9901, "protocol": "HTTP"},
+    ]
+    listeners, faults = listeners_of(build(GWProxy, "ns", "gw", spec={"gateway": {"listeners": stated}}))
+    assert [each.name for each in listeners] == ["a"]
+    assert [each.field for each in faults] == ["spec.gateway.listeners[1].port", "spec.gateway.listeners[2].port"]
+
+
+def test_a_proxy_with_no_listeners_gets_one_on_its_first_port():
+    assert listeners_of(build(GWProxy, "ns", "gw", spec={"public-ports": [{"port": 81}]})) == (
+        [Listener("compatibility", 81, "HTTP")],
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ({"hostnames": ["Bad Host"]}, r"spec\.http\.hostnames\[0\]"),
+        ({"hostnames": ["other.test"]}, "no HTTP listener"),
+        ({"parentRefs": [{"name": "gw", "sectionName": "other"}, {"name": "another"}]}, "no HTTP listener"),
+        ({"rules": [{"matches": [{"path": {"value": "a"}}]}]}, r"rules\[0\]\.matches\[0\]\.path\.value"),
+        ({"rules": [{"matches": [{"path": {"type": "RegularExpression", "value": "(?=a)"}}]}]}, "RE2"),
+        ({"rules": [{"matches": [{"path": {"type": "RegularExpression", "value": ".{900}"}}]}]}, "instructions"),
+        ({"rules": [{"matches": [{"headers": [{"name": "a", "value": "b\r\nc"}]}]}]}, r"headers\[0\]\.value"),
+        ({"rules": [{"filters": [{"type": "ExtensionRef"}]}]}, "ExtensionRef is not supported"),
+    ],
+)
+def test_a_bad_route_says_why(spec, cause):
+    with pytest.raises(Blocked, match=cause):
+        resolve_route(build(GWRoute, "ns", "r", spec={"http": {"parentRefs": [{"name": "gw"}], **spec}}), "gw", [HTTP])
+
+
+def test_only_ready_endpoints_that_may_be_dialled_are_used():
+    endpoints = [
+        {"addresses": ["10.0.0.1"]},
+        {"addresses": ["10.0.0.2"], "conditions": {"ready": False}},
+        {"addresses": ["127.0.0.1", "::ffff:127.0.0.1", "x"]},
+    ]
+    each = build(GWEndpointSlice, "ns", "s", spec={"endpoints": endpoints, "ports": [{"port": 8080}, {"port": 9090}]})
+    assert endpoints_of([each, each], Backend("s", 9090)) == {Endpoint("10.0.0.1", 9090)}
+    assert endpoints_of([each], Backend("s", 80)) == {Endpoint("10.0.0.1", 8080)}
+    with pytest.raises(InvalidField, match=r"spec\.endpoints\[2\]\.addresses"):
+        check_slice(each)

@@ -1,0 +1,19 @@
+"""Reads the API server's record of what our pods did."""
+
+
+def ours(entries):
+    return [entry for entry in entries if ":jackstay-system:" in entry["user"]["username"]]
+
+
+def refusals(entries):
+    statuses = (entry["responseStatus"] for entry in ours(entries))
+    return [each["message"] for each in statuses if each["code"] == 403 and "being terminated" not in each["message"]]
+
+
+def writes(entries):
+    """Return each write as "verb resource namespace/name"."""
+    return [
+        f"{entry['verb']} {target['resource']} {target.get('namespace')}/{target.get('name')}"
+        for entry in ours(entries)
+        if entry["verb"] not in ("get", "list", "watch") and (target := entry["objectRef"])
+    ]
