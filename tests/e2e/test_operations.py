@@ -10,7 +10,7 @@ from jackstay.lab import wait_for
 from tests.support.audit import writes
 
 SCENES = {"ipam": ipam, "hotplug": hotplug, "gateway": gateway, "mesh": mesh, "peerpods": peerpods}
-KINDS = "inclusterippools,ipaddressclaims,ipaddresses.ipam.cluster.x-k8s.io,net-attach-def,gwproxies,gwroutes,ampc,peerpodconfigs"
+KINDS = "inclusterippools,ipaddressclaims,ipaddresses.ipam.cluster.x-k8s.io,nad,gwproxies,gwroutes,ampc,peerpodconfigs"
 
 
 def apply(lab, *names):

@@ -23,7 +23,8 @@ webhooks:
     admissionReviewVersions: [v1]
     sideEffects: None
     clientConfig: {service: {namespace: capi-ipam-in-cluster-system, name: capi-ipam-in-cluster-webhook-service}}
-    rules: [{apiGroups: [ipam.cluster.x-k8s.io], apiVersions: [v1alpha2], resources: [inclusterippools], operations: ["*"]}]
+    rules:
+      - {apiGroups: [ipam.cluster.x-k8s.io], apiVersions: [v1alpha2], resources: [inclusterippools], operations: ["*"]}
 """
 
 
