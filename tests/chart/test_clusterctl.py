@@ -7,7 +7,9 @@ from jackstay.lab.clusterctl import write_release
 def test_the_release_is_what_clusterctl_expects(tmp_path):
     release = write_release(tmp_path, "registry.test:5000/jackstay:7")
     assert release == tmp_path / "ipam-in-cluster/v1.1.0"
-    assert {"major": 1, "minor": 1, "contract": "v1beta2"} in yaml.safe_load((release / "metadata.yaml").read_text())["releaseSeries"]
+    assert {"major": 1, "minor": 1, "contract": "v1beta2"} in yaml.safe_load((release / "metadata.yaml").read_text())[
+        "releaseSeries"
+    ]
 
     objects = list(yaml.load_all((release / "ipam-components.yaml").read_text(), yaml.CSafeLoader))
     kinds = [each["kind"] for each in objects]

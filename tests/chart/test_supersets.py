@@ -1,7 +1,5 @@
 """Our CRDs beside the originals'."""
 
-import json
-
 import pytest
 import yaml
 
@@ -77,6 +75,6 @@ def test_the_epic_and_peer_pod_samples_are_valid(own_control_plane, upstream, wh
         own if whose == "ours" else crds(upstream, "epic/crds/*.yaml", "peerpods/peerpodconfigs.crd.yaml")
     )
     samples = list(mended_samples(upstream))
-    text = json.dumps({"apiVersion": "v1", "kind": "List", "items": samples})
+    text = yaml.safe_dump_all(samples)
     created = own_control_plane.kubectl("create", "--validate=strict", "--dry-run=server", "--filename=-", stdin=text)
     assert len(created.splitlines()) == len(samples) > 8

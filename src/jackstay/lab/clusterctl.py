@@ -37,7 +37,10 @@ def components(image: str) -> list[Json]:
     }
     helm = (programs.kubernetes() / "helm", "template", f"--namespace={NAMESPACE}", "--values=-", definitions.chart())
     rendered = subprocess.run(helm, input=yaml.safe_dump(values), stdout=subprocess.PIPE, text=True, check=True).stdout
-    objects = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}, *filter(None, yaml.safe_load_all(rendered))]
+    objects = [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
+        *filter(None, yaml.safe_load_all(rendered)),
+    ]
     for each in objects:
         each["metadata"].setdefault("labels", {})["cluster.x-k8s.io/provider"] = _PROVIDER
         if each["kind"] == "Deployment":

@@ -80,9 +80,16 @@ class Release:
 
     def send(self, pod: Mapping[str, Any], how: signal.Signals) -> None:
         """Send a signal to the first process of one of the pods."""
-        container = pod["status"]["containerStatuses"][0]["containerID"].partition("://")[2]
+        self._tasks(pod, "kill", f"--signal={how.name}", _container_of(pod))
+
+    def pid(self, pod: Mapping[str, Any]) -> int:
+        """Return the ID of that process on its node."""
+        rows = (line.split() for line in self._tasks(pod, "list").splitlines())
+        return next(int(row[1]) for row in rows if row[0] == _container_of(pod))
+
+    def _tasks(self, pod: Mapping[str, Any], *arguments: str) -> str:
         node = Node(Site(self.cluster.host.directory.parent), pod["spec"]["nodeName"])
-        node.host.run("ctr", "--namespace=k8s.io", "tasks", "kill", f"--signal={how.name}", container)
+        return node.host.run("ctr", "--namespace=k8s.io", "tasks", *arguments)
 
     def kill(self, role: Role) -> None:
         """Kill the role's processes, and wait for new ones."""
@@ -107,3 +114,7 @@ _ROLLOUT = {
 def _is_ready(pod: Mapping[str, Any]) -> bool:
     conditions = {each["type"]: each["status"] for each in pod["status"].get("conditions", ())}
     return conditions.get("Ready") == "True" and "deletionTimestamp" not in pod["metadata"]
+
+
+def _container_of(pod: Mapping[str, Any]) -> str:
+    return str(pod["status"]["containerStatuses"][0]["containerID"]).partition("://")[2]
