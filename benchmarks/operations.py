@@ -46,7 +46,7 @@ async def kubelet_repair(lab, nodes):
     nodes.listen(lambda _, node: node.name == "n2" and offers.append((offered_by(node), time.perf_counter())))
     await until(lambda: offers[-1][0] == 10, timeout=60)
     lab.node("n2").stop("kubelet")
-    lab.run("rm", "--force", "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint", node="n2")
+    lab.run("rm", "--recursive", "/var/lib/kubelet/device-plugins", node="n2")
     lab.node("n2").start("kubelet")
     zeroed = await until(lambda: next((at for offer, at in offers if offer == 0), None), timeout=60)
     return await until(lambda: next((at for offer, at in offers if offer == 10 and at > zeroed), None)) - zeroed

@@ -12,7 +12,7 @@ from tests.support.objects import ROOT, build, condition, create_pod, gone, once
 async def shop(lab, admin, namespace):
     """The example, in a namespace of its own."""
     lab.apply((ROOT / "examples/gateway.yaml").read_text().replace("epic-shop", namespace))
-    proxy = build(GWProxy, namespace, "storefront")
+    proxy = build(GWProxy, namespace, "storefront", spec={})
     yield await once(
         admin, proxy, lambda found: any(each.reason == "Programmed" for each in found.status.conditions), timeout=90
     )

@@ -45,7 +45,8 @@ async def test_traffic_flows_over_macvlan_a_chain_and_kubevirts_bridge(admin, be
     }
     await bench.network("plain"), await bench.network("chain", tuned)
     await bench.network("vm", {"cniVersion": "0.3.1", "type": "bridge", "bridge": "vms"})
-    pods = await asyncio.gather(bench.pod("a"), bench.pod("b"))
+    container = {"name": "main", "image": BUSYBOX, "securityContext": {"capabilities": {"add": ["NET_ADMIN"]}}}
+    pods = await asyncio.gather(*(bench.pod(name, containers=[container]) for name in "ab"))
     for number, pod in enumerate(pods, start=1):
         await bench.ask(
             pod,

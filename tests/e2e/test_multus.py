@@ -155,14 +155,17 @@ async def test_what_multus_attached_before_us_is_kept_and_can_be_unplugged(bench
     await bench.expect_leases()
 
 
-async def test_a_name_that_is_taken_is_never_rolled_back_even_if_we_cannot_see_the_pods_links(admin, bench, start):
+async def test_a_name_that_is_taken_is_never_rolled_back_even_if_we_cannot_see_the_pods_links(
+    admin, bench, node, start
+):
     await bench.network("red")
     start()
     await bench.ask(pod := await bench.pod(), "red@data")
     await bench.expect(pod, data="red")
-    start("--host-root=/run/blind")
+    node.stop("hotplug")
     await bench.network("blue")
     await bench.ask(pod, "blue@data", **{"k8s.v1.cni.cncf.io/network-status": "[]"})
+    start("--host-root=/run/blind")
     assert "already exists" in (await event(admin, pod, "FailedAddingInterface")).message
     assert list(await bench.links(pod)) == ["data"]
 

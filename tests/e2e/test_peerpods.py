@@ -49,7 +49,7 @@ async def test_what_a_restarted_kubelet_zeroes_is_put_back(lab, admin, config):
         lambda part: part.cluster.cache(Node).listen(lambda _, new: new.name == "n1" and seen.append(offered_by(new))),
     ):
         node.stop("kubelet")
-        node.run("rm", "--force", "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint")
+        node.run("rm", "--recursive", "/var/lib/kubelet/device-plugins")
         node.start("kubelet")
         await until(lambda: 0 in seen and seen[-1] == 2, timeout=60)
 

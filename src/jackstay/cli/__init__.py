@@ -11,6 +11,9 @@ __all__ = ["main"]
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
+    # Commands of their own: under `hotplug`, argparse would take their -n for the start of one of its flags.
+    if argv[:2] in (["hotplug", "attach"], ["hotplug", "detach"]):
+        argv[:2] = [" ".join(argv[:2])]
     args = build_parser().parse_args(argv, argparse.Namespace(argv=argv))
     try:
         return int(args.run(args))

@@ -32,7 +32,7 @@ def register(commands: "Commands") -> None:
     klog_flags(parser)
     node_flags(parser, name=os.environ.get("NODE_NAME"), required=False)
     flags_of_agent(parser, backend="multus", own_role=False)
-    plug.register(parser.add_subparsers(title="or, to edit a pod", metavar="COMMAND"))
+    plug.register(commands)
 
 
 def flags_of_agent(flags: Flags, *, backend: str, own_role: bool = True) -> None:

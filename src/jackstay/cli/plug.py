@@ -23,7 +23,7 @@ def register(commands: "Commands") -> None:
 
 
 def _verb(commands: "Commands", name: str, summary: str, verb: Verb) -> argparse.ArgumentParser:
-    parser = command(commands, name, summary, partial(_run, verb))
+    parser = command(commands, f"hotplug {name}", summary, partial(_run, verb))
     parser.add_argument("pod", metavar="POD")
     parser.add_argument("network", metavar="NETWORK", help="a NetworkAttachmentDefinition, as [NAMESPACE/]NAME")
     parser.add_argument("-n", "--namespace", metavar="NS", help="the pod's (default: the context's)")
