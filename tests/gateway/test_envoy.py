@@ -109,7 +109,7 @@ async def test_an_unknown_backend_gives_500_and_an_empty_one_503(gateway):
     await gateway.expect(500)
     for endpoints, expected in (([], 503), (gateway.endpoints["a"], "a"), ([], 503)):
         gateway.endpoints["late"] = endpoints
-        gateway.config.refresh_endpoints("late")
+        gateway.config.refresh_endpoints(["late"])
         await gateway.expect(expected)
 
 

@@ -104,7 +104,7 @@ def test_only_ready_endpoints_that_may_be_dialled_are_used():
         {"addresses": ["127.0.0.1", "::ffff:127.0.0.1", "x"]},
     ]
     each = build(GWEndpointSlice, "ns", "s", spec={"endpoints": endpoints, "ports": [{"port": 8080}, {"port": 9090}]})
-    assert endpoints_of([each, each], Backend("s", 9090)) == {Endpoint("10.0.0.1", 9090)}
-    assert endpoints_of([each], Backend("s", 80)) == {Endpoint("10.0.0.1", 8080)}
+    assert endpoints_of([each, each], Backend("s", 9090)) == {("", Endpoint("10.0.0.1", 9090))}
+    assert endpoints_of([each], Backend("s", 80)) == {("", Endpoint("10.0.0.1", 8080))}
     with pytest.raises(InvalidField, match=r"spec\.endpoints\[2\]\.addresses"):
         check_slice(each)

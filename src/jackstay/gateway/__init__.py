@@ -22,6 +22,9 @@ __all__ = [
 def setup(part: Part, settings: Settings | None = None) -> None:
     """Add the cluster-wide controllers to a part, and the xDS server, which runs on every replica."""
     # Each half imports its own: Envoy's messages alone take 20 MiB.
+    from jackstay.gateway.manager.balancers import BalancerReconciler
+    from jackstay.gateway.manager.leftovers import clear_leftovers
+    from jackstay.gateway.model.graph import Graph
     from jackstay.gateway.manager.projection import Projection
     from jackstay.gateway.manager.proxies import ProxyReconciler
     from jackstay.gateway.manager.status import Reporter
@@ -30,10 +33,13 @@ def setup(part: Part, settings: Settings | None = None) -> None:
     from jackstay.gateway.model.workloads import Workloads
 
     settings = settings or Settings()
-    tenancy, workloads = Tenancy(part.cluster), Workloads(part.cluster)
-    projection = Projection(part.cluster, tenancy)
+    graph, tenancy, workloads = Graph(part.cluster), Tenancy(part.cluster), Workloads(part.cluster)
+    projection = Projection(graph, tenancy)
     Discovery(part, workloads, projection, settings.xds_address)
-    Reporter(part, tenancy, projection, ProxyReconciler(part, settings, tenancy, workloads, projection).ledger)
+    proxies = ProxyReconciler(part, settings, graph, tenancy, workloads, projection)
+    Reporter(part, graph, tenancy, projection, proxies.ledger)
+    BalancerReconciler(part, graph)
+    clear_leftovers(part)
 
 
 def setup_agent(part: Part, settings: AgentSettings) -> None:

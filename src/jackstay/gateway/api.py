@@ -4,14 +4,19 @@ from typing import Annotated, Any, Literal
 
 from msgspec import field
 
-from jackstay.kube import Api, Column, Conditions, Json, Model, Resource, Status, schema
+from jackstay.kube import Api, Column, Conditions, Json, Key, Model, Resource, Status, schema
 
 GROUP = "epic.acnodal.io"
 OWNING_ACCOUNT = f"{GROUP}/owning-account"
 OWNING_PREFIX = f"{GROUP}/owning-serviceprefix"
 OWNING_GROUP = f"{GROUP}/owning-lbservicegroup"
 OWNING_PROXY = f"{GROUP}/owning-proxy"
+OWNING_BALANCER = f"{GROUP}/owning-loadbalancer"
+OWNING_CLUSTER = f"{GROUP}/owning-cluster"
 FINALIZER = f"{GROUP}/controller"
+HOME = "epic"
+"""The namespace of the prefixes and the singleton."""
+SINGLETON = Key(HOME, "epic")
 
 
 def _api(kind: str, plural: str, *columns: Column, short: tuple[str, ...] = (), state: str = "Ready") -> Api:
@@ -105,6 +110,8 @@ class AccountSpec(Model):
     """The most gateways that the namespace may have."""
     backends: Literal["Tunnel", "Direct"] = "Tunnel"
     """Direct lets the account's proxies dial any address that this cluster's pods can reach."""
+    signed_only: bool = False
+    """Refuse tunnels in EPIC's formats, which anyone who can reach the gateway can take over."""
 
 
 class Account(Resource):
@@ -192,6 +199,8 @@ class ProxySpec(_PublicSpec):
     client_ref: ClientRef = field(default=ClientRef(), name="clientRef")
     alt_address: str = ""
     """Allocated if empty and the prefix has an alt-pool."""
+    sharers: tuple[str, ...] = ()
+    """The clusters that have registered it through the tenant API. It is deleted with the last."""
     gateway: Json = {}
     """The spec of a Gateway API Gateway."""
 
@@ -204,12 +213,32 @@ class Grant(Model):
     bridge: str
 
 
+class TunnelRecord(Model):
+    """A tunnel between a node with backends and a node with a proxy."""
+
+    id: int
+    cluster: str = ""
+    node: str
+    signed: bool = False
+    gateway: str
+    port_range: int = 0
+    """Which source ports that proxy uses, so that a backend can tell the replicas apart."""
+
+
 class ProxyStatus(Model):
     conditions: Conditions = ()
     observed_generation: int = 0
     """external-dns writes this."""
     public: Grant | None = None
     alt: Grant | None = None
+    tunnels: tuple[TunnelRecord, ...] = ()
+    live_tunnels: dict[str, bool] = {}
+    """The IDs of the tunnels whose pings arrive. The gateway's nodes write this."""
+
+    @property
+    def ipv4(self) -> str | None:
+        """The address that the proxies have inside tunnels."""
+        return next((grant.address for grant in self.grants if ":" not in grant.address), None)
 
     @property
     def grants(self) -> list[Grant]:
@@ -231,6 +260,16 @@ class RouteSpec(Model):
     """The spec of an HTTPRoute. Parents are GWProxy names; a backend's name is the parentRef.uid of its slices."""
     tcp: Json | None = None
     """The spec of a TCPRoute, likewise."""
+    udp: Json | None = None
+    """The spec of a UDPRoute, likewise."""
+
+    @property
+    def protocols(self) -> list[str]:
+        return [name for name in ("http", "tcp", "udp") if getattr(self, name) is not None]
+
+    @property
+    def stated(self) -> Json:
+        return self.http or self.tcp or self.udp or {}
 
 
 class GWRoute(Resource):
@@ -260,6 +299,8 @@ class SliceSpec(Model):
     ports: tuple[Port, ...] = ()
     node_addresses: dict[str, str] = {}
     """The address of each node, by name."""
+    signed: bool = False
+    """Whether the tunnels to its nodes have our signed format, and not one of EPIC's."""
     api_version: str = ""
     kind: str = ""
     metadata: dict[str, Any] = {}

@@ -54,10 +54,11 @@ def write_image(target: Path, name: str, layers: Sequence[Path], **config: objec
     return target
 
 
-def libraries(programs: Iterable[Path]) -> dict[str, Content]:
+def libraries(programs: Iterable[Path], also_in: Path | None = None) -> dict[str, Content]:
     """Return the shared libraries that the programs load: the loader at its own path, the rest in /lib."""
     programs = list(programs)
-    listing = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
+    search = [f"LD_LIBRARY_PATH={also_in}"] if also_in else []
+    listing = subprocess.run(["env", *search, "ldd", *programs], capture_output=True, text=True).stdout
     own = {program.resolve() for program in programs}
     found: dict[str, Content] = {}
     for name, path in re.findall(r"^\t(?:(\S+) => )?(/.+) \(0x", listing, re.MULTILINE):

@@ -60,7 +60,9 @@ def ours(folder: Path) -> Path:
     def build(target: Path) -> None:
         files = dict(_python()) | dict(each for package in packages for each in _files_of(package))
         binaries = [path for name, path in files.items() if ".so" in path.suffixes or name.endswith("bin/python3")]
-        write_layer(target / "python.layer", {**files, **libraries(binaries), "/usr/local/bin/jackstay": _COMMAND})
+        (libbpf,) = programs.node_tools().glob("lib/*/libbpf.so.1")
+        files["/lib/libbpf.so.1"] = libbpf
+        write_layer(target / "python.layer", {**files, **libraries([*binaries, libbpf], libbpf.parent), "/usr/local/bin/jackstay": _COMMAND})
 
     python = programs.cached("python", inputs, build, doing="Building the Python layer") / "python.layer"
     layers = [stock()[0].with_name("base.layer"), python, _our_layer(folder)]

@@ -24,9 +24,9 @@ class ProxyConfig:
 
     def set_listeners(self, bind: str, listeners: Iterable[Listener], routes: Iterable[Route]) -> None:
         """Start over. Listeners decide where routes attach, so they come with all the routes."""
-        stale = {Table(listener.port) for listener in self.listeners}
+        stale = {Table(listener.port, udp=listener.protocol == "UDP") for listener in self.listeners}
         self._bind, self.listeners = bind, frozenset(listeners)
-        stale |= {Table(listener.port) for listener in self.listeners}
+        stale |= {Table(listener.port, udp=listener.protocol == "UDP") for listener in self.listeners}
         wanted = {route.name: route for route in routes}
         for name in self._routes.keys() | wanted.keys():
             stale |= self._file(name, wanted.get(name))
@@ -38,9 +38,9 @@ class ProxyConfig:
             for table in self._file(name, route):
                 self._translate(table)
 
-    def refresh_endpoints(self, service: str | None = None) -> None:
-        """Look up the endpoints of one service again, or of all."""
-        for name in self._backend_uses if service is None else [service]:
+    def refresh_endpoints(self, services: Collection[str] | None = None) -> None:
+        """Look up the endpoints of some services again, or of all."""
+        for name in self._backend_uses if services is None else services:
             for backend in self._backend_uses.get(name, ()):
                 self._put_backend(backend, self._find_endpoints(backend))
 
@@ -86,7 +86,12 @@ class ProxyConfig:
         routes = self._tables.get(table, {}).values()
         if not routes:
             self._tables.pop(table, None)
-        protocol = next((each.protocol for each in self.listeners if each.port == table.port), None)
+        on_port = (each.protocol for each in self.listeners if (each.port, each.protocol == "UDP") == (table.port, table.udp))
+        protocol = next(on_port, None)
+        if table.udp:
+            listener = resources.udp_listener(self._bind, table.port, tcp_targets(routes)) if protocol else None
+            self.snapshot.put(Type.LISTENER, resources.listener_name(table.port, udp=True), listener)
+            return
 
         rules = http_rules(table, routes, self.listeners) if protocol == "HTTP" else {}
         present = bool(rules) and (table.shared or bool(routes))

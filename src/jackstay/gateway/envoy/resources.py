@@ -21,6 +21,8 @@ from envoy.extensions.filters.network.http_connection_manager.v3.http_connection
     HttpConnectionManager,
 )
 from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
+from envoy.extensions.filters.udp.udp_proxy.v3.route_pb2 import Route as UdpRoute
+from envoy.extensions.filters.udp.udp_proxy.v3.udp_proxy_pb2 import UdpProxyConfig
 from envoy.extensions.http.early_header_mutation.header_mutation.v3.header_mutation_pb2 import HeaderMutation
 from google.protobuf import any_pb2
 from google.protobuf.message import Message
@@ -49,20 +51,21 @@ _REDIRECTS = {
     307: "TEMPORARY_REDIRECT",
     308: "PERMANENT_REDIRECT",
 }
+_DATAGRAMS = {"max_rx_datagram_size": {"value": 65507}, "prefer_gro": {"value": False}}
 # With no timeout, a proxy that cannot get its configuration stays unready and draws no traffic.
 _ADS = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": {}}
 
 
 def cluster_name(backend: Backend) -> str:
-    return f"{backend.name}:{backend.port or ''}"
+    return f"{backend.name}:{backend.port or ''}{':udp' if backend.udp else ''}"
 
 
 def table_name(table: Table) -> str:
     return f"{table.port}/{table.host}"
 
 
-def listener_name(port: int) -> str:
-    return f"port-{port}"
+def listener_name(port: int, *, udp: bool = False) -> str:
+    return f"udp-{port}" if udp else f"port-{port}"
 
 
 def cluster(backend: Backend) -> Cluster:
@@ -70,7 +73,7 @@ def cluster(backend: Backend) -> Cluster:
         name=cluster_name(backend),
         type="EDS",
         eds_cluster_config={"eds_config": _ADS},
-        connect_timeout={"seconds": 2},
+        connect_timeout={"seconds": 5},  # Time for a new tunnel to come up, and the SYN to be sent again.
     )
 
 
@@ -82,8 +85,21 @@ def load_assignment(backend: Backend, endpoints: Iterable[Endpoint]) -> ClusterL
 def tcp_listener(bind: str, port: int, targets: Iterable[Target]) -> Listener | None:
     """With nowhere to send a connection there is no listener, and the port refuses it."""
     clusters = [{"name": name, "weight": weight} for name, weight in _weights(targets).items()]
-    proxy = TcpProxy(stat_prefix=f"tcp_{port}", weighted_clusters={"clusters": clusters})
+    proxy = TcpProxy(stat_prefix=f"tcp_{port}", weighted_clusters={"clusters": clusters}, max_connect_attempts={"value": 3})
     return _listener(bind, port, proxy) if clusters else None
+
+
+def udp_listener(bind: str, port: int, targets: Iterable[Target]) -> Listener | None:
+    """Envoy cannot weigh UDP between clusters, so the heaviest backend gets it all."""
+    for name, _ in _weights(targets).most_common(1):
+        route = {"on_no_match": {"action": _extension("route", UdpRoute(cluster=name))}}
+        return Listener(
+            name=listener_name(port, udp=True),
+            address={"socket_address": {"protocol": "UDP", "address": bind, "port_value": port}},
+            udp_listener_config={"downstream_socket_config": _DATAGRAMS},
+            listener_filters=[_extension("udp", UdpProxyConfig(stat_prefix=f"udp_{port}", matcher=route, upstream_socket_config=_DATAGRAMS))],
+        )
+    return None
 
 
 def http_listener(bind: str, port: int) -> Listener:
@@ -149,6 +165,8 @@ def _route(rule: Rule, port: int) -> Fields:
     action: Fields = {
         "weighted_clusters": {"clusters": clusters},
         "cluster_not_found_response_code": "INTERNAL_SERVER_ERROR",
+        # Only where the backend cannot have seen the request.
+        "retry_policy": {"retry_on": "connect-failure,reset-before-request", "num_retries": {"value": 2}},
         "timeout": {},  # Envoy's default of 15 s would cut long downloads
         "request_mirror_policies": [{"cluster": cluster_name(backend)} for backend in filters.mirrors],
     }

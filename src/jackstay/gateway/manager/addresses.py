@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from jackstay.gateway.api import Grant, GWProxy
+from jackstay.gateway.api import Grant, GWProxy, LoadBalancer
 from jackstay.gateway.manager.tenancy import Parents
 from jackstay.gateway.model.pools import Pool, pools_of
 from jackstay.kube import Blocked, Cache, InvalidField, Key
@@ -12,10 +12,11 @@ from jackstay.net.addresses import Address, Intervals, address_at, parse_address
 class AddressLedger:
     """Nothing here awaits, so proxies that are served side by side cannot be given the same address."""
 
-    def __init__(self, proxies: Cache[GWProxy]) -> None:
+    def __init__(self, proxies: Cache[GWProxy], balancers: Cache[LoadBalancer]) -> None:
         self._proxies = proxies
         self._granted = proxies.index(lambda proxy: (parse_address(each.address) for each in proxy.status.grants))
         self._asked = proxies.index(_asked_for)
+        self._asked_by_balancers = balancers.index(_asked_for)
         self._by_namespace = proxies.index(lambda proxy: [proxy.namespace] if proxy.status.public else [])
         # From the decision until the proxy is gone, which covers a write whose outcome is unknown.
         self._promised: dict[Key, tuple[Grant, Grant | None]] = {}
@@ -57,7 +58,9 @@ class AddressLedger:
             *self._by_namespace.keys(proxy.namespace),
             *(k for k in self._promised if k.namespace == proxy.namespace),
         }
-        if len(siblings) >= (limit := parents.account.spec.proxy_limit):
+        # EPIC does not count load balancers, and one that is adopted must not be turned away.
+        siblings = {key for key in siblings if not _is_a_balancers(self._proxies.get(key))}
+        if not _is_a_balancers(proxy) and len(siblings) >= (limit := parents.account.spec.proxy_limit):
             raise Blocked(f"Account proxy limit exceeded: {parents.account.name} may have {limit}", reason="ProxyLimit")
 
     def _choose(
@@ -79,7 +82,7 @@ class AddressLedger:
             return pool.grant(address)
         free = Intervals([pool.span.bounds])
         # Also those that are only asked for: an adopted proxy holds its address before we have granted it.
-        for address in filter(pool.__contains__, {*taken, *self._asked}):
+        for address in filter(pool.__contains__, {*taken, *self._asked, *self._asked_by_balancers}):
             free.remove(int(address), int(address))
         if free.lowest is None:
             raise Blocked(f"IP address allocation failed: all of {pool.span} is in use", reason="PoolExhausted")
@@ -90,9 +93,13 @@ class AddressLedger:
         return (parse_address(grant.address) for grant in grants)
 
 
-def _asked_for(proxy: GWProxy) -> Iterable[Address]:
-    for text in filter(None, (proxy.spec.public_address, proxy.spec.alt_address)):
+def _asked_for(proxy: GWProxy | LoadBalancer) -> Iterable[Address]:
+    for text in filter(None, (proxy.spec.public_address, getattr(proxy.spec, "alt_address", ""))):
         try:
             yield parse_address(text)
         except ValueError:
             continue
+
+
+def _is_a_balancers(proxy: GWProxy | None) -> bool:
+    return bool(proxy and proxy.controller and proxy.controller.is_a(LoadBalancer))

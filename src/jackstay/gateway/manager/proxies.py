@@ -1,8 +1,17 @@
 """Gives each GWProxy its addresses, DNS record and pods, and tells whether it serves."""
 
-from collections.abc import Iterable
+import secrets
+from collections.abc import Iterable, Set
+from contextlib import suppress
 
-from jackstay.gateway.api import FINALIZER, GWProxy
+from jackstay.gateway.api import FINALIZER, GWProxy, LoadBalancer
+from jackstay.gateway.manager.tunnels import TunnelPlanner, as_epic_states_them
+from jackstay.gateway.model.graph import Graph, parents_of
+from jackstay.gateway.model.remotes import Peer, is_ipv4
+from jackstay.gateway.tunnel.keys import Keys
+from jackstay.gateway.tunnel.pings import PORT
+from jackstay.kube import AlreadyExists
+from jackstay.kube.core import Secret
 from jackstay.gateway.manager.addresses import AddressLedger
 from jackstay.gateway.manager.deployment import deployment_of
 from jackstay.gateway.manager.projection import Projection
@@ -10,7 +19,7 @@ from jackstay.gateway.manager.tenancy import Parents, Tenancy
 from jackstay.gateway.manager.xds import verdict_of
 from jackstay.gateway.model.dns import dns_endpoint
 from jackstay.gateway.model.resolve import listeners_of
-from jackstay.gateway.model.workloads import PLUGGED, Workloads, gateway_named_by
+from jackstay.gateway.model.workloads import PLUGGED, TUNNEL_ADDRESS, Workloads, gateway_named_by
 from jackstay.gateway.settings import Settings
 from jackstay.kube import Again, Blocked, Condition, InvalidField, Key, Part, Resource, with_conditions
 from jackstay.net.addresses import parse_address
@@ -18,14 +27,16 @@ from jackstay.net.addresses import parse_address
 
 class ProxyReconciler:
     def __init__(
-        self, part: Part, settings: Settings, tenancy: Tenancy, workloads: Workloads, projection: Projection
+        self, part: Part, settings: Settings, graph: Graph, tenancy: Tenancy, workloads: Workloads, projection: Projection
     ) -> None:
         self._cluster = part.cluster
         self._settings = settings
         self._tenancy = tenancy
         self._workloads = workloads
         self._projection = projection
-        self.ledger = AddressLedger(workloads.proxies)
+        self.ledger = AddressLedger(workloads.proxies, part.cluster.cache(LoadBalancer))
+        self._planner = TunnelPlanner(workloads.proxies, tenancy)
+        self._keys = Keys(part.cluster)
 
         proxies = workloads.proxies
         self._in_namespace = proxies.index(lambda proxy: [proxy.namespace])
@@ -41,6 +52,8 @@ class ProxyReconciler:
         controller.watches(tenancy.prefixes, self._all, on=lambda prefix: prefix.spec)
         controller.watches(tenancy.singletons, self._all, on=lambda singleton: singleton.spec)
         controller.watches(proxies, lambda _: self._waiting.keys(True), on=lambda proxy: proxy.spec.public_address)
+        controller.watches(graph.routes, parents_of, on=lambda route: (route.spec, route.deleting))
+        controller.watches(graph.slices, graph.proxies_before, on=lambda each: (each.spec, each.deleting))
         part.before_leading(self._take_over)
 
     def _neighbours(self, subject: Resource) -> list[Key]:
@@ -52,6 +65,10 @@ class ProxyReconciler:
     async def _take_over(self) -> None:
         await self._cluster.refresh(self._workloads.proxies)
         self.ledger.forget()
+        self._planner.last_id = 0
+        if not self._keys.secrets.get(self._keys.key):
+            with suppress(AlreadyExists):
+                await self._cluster.create(Secret.named(self._keys.key, data={"seed": secrets.token_bytes(32)}))
 
     async def _forget(self, key: Key) -> None:
         self.ledger.forget(key)
@@ -64,16 +81,24 @@ class ProxyReconciler:
         parents = self._tenancy.of_proxy(proxy)
         public, alt = self.ledger.grant(proxy, parents)
         proxy = await self._cluster.change(proxy, _filled(proxy, parents, public.address, alt.address if alt else ""))
-        granted = proxy.replace(status=proxy.status.replace(public=public, alt=alt))
+
+        peers = {remote.peer for remote in self._projection.remotes_of(proxy).values()}
+        pods = (pod for pod in self._workloads.pods_of(proxy) if not pod.deleting)
+        gateways = set(filter(is_ipv4, (pod.metadata.annotations.get(TUNNEL_ADDRESS, "") for pod in pods)))
+        tunnels = self._planner.plan(proxy, peers, gateways)
+        live = {name: True for tunnel in tunnels if (name := str(tunnel.id)) in proxy.status.live_tunnels and tunnel.gateway in gateways}
+        granted = proxy.replace(status=proxy.status.replace(public=public, alt=alt, tunnels=tunnels, live_tunnels=live))
+        conditions = (self._accepted(granted), self._programmed(granted), _connected(granted, peers))
+        # The grant is stored before any pod can hold the address.
+        proxy = await self._cluster.set_status(proxy, granted.status.replace(conditions=with_conditions(proxy.status.conditions, *conditions)))
+        await self._cluster.change(proxy, proxy.replace(spec=proxy.spec.replace(gue_tunnel_endpoints=as_epic_states_them(tunnels))))
 
         singleton = self._tenancy.singleton
-        image = (
-            parents.group.spec.envoy_image or (singleton and singleton.spec.envoy_image) or self._settings.envoy_image
-        )
-        conditions = with_conditions(proxy.status.conditions, self._accepted(granted), self._programmed(granted))
-        # The grant is stored before any pod can hold the address.
-        await self._cluster.set_status(proxy, granted.status.replace(conditions=conditions))
+        image = parents.group.spec.envoy_image or (singleton and singleton.spec.envoy_image) or self._settings.envoy_image
         await self._cluster.ensure(deployment_of(proxy, image, self._settings))
+        if singleton and singleton.status.current_tunnel_id < self._planner.last_id:
+            # EPIC goes on from this counter, if it is ever put back.
+            await self._cluster.patch(singleton, {"status": {"current-tunnel-id": self._planner.last_id + 1}}, subresource="status")
 
     async def _retire(self, proxy: GWProxy) -> Again | None:
         """Hold the address until no pod does."""
@@ -113,6 +138,17 @@ class ProxyReconciler:
         else:
             reason, message = "Programmed", f"{len(verdicts)} of {proxy.spec.envoy_replica_count} proxies serve it"
         return Condition.of(proxy, "Programmed", reason == "Programmed", reason, message)
+
+
+def _connected(proxy: GWProxy, peers: Set[Peer]) -> Condition:
+    status = proxy.status
+    silent = peers - {Peer.of(each) for each in status.tunnels if str(each.id) in status.live_tunnels}
+    if peers and not status.ipv4:
+        return Condition.of(proxy, "Connected", False, "NoAltAddress", "tunnels carry IPv4; give its ServicePrefix an alt-pool")
+    if silent:
+        nodes = ", ".join(sorted(f"{peer.cluster} {peer.node}".strip() for peer in silent)[:5])
+        return Condition.of(proxy, "Connected", False, "NoPings", f"no pings arrive on UDP port {PORT} from {nodes}")
+    return Condition.of(proxy, "Connected", True, "Connected", f"tunnels are up to {len(peers)} nodes")
 
 
 def _filled(proxy: GWProxy, parents: Parents, public: str, alt: str) -> GWProxy:

@@ -1,11 +1,14 @@
 """The conditions of the kinds that only describe things: prefixes, groups, accounts, routes and slices."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 from jackstay.gateway.api import (
     FINALIZER,
+    HOME,
+    GWProxy,
     Account,
     GWEndpointSlice,
     GWRoute,
@@ -13,45 +16,45 @@ from jackstay.gateway.api import (
     ServicePrefix,
 )
 from jackstay.gateway.manager.addresses import AddressLedger
-from jackstay.gateway.manager.projection import Projection, service_of
-from jackstay.gateway.manager.tenancy import HOME, Tenancy
+from jackstay.gateway.manager.projection import Projection
+from jackstay.gateway.model.graph import Graph, parents_of, service_of
+from jackstay.gateway.manager.tenancy import Tenancy
 from jackstay.gateway.model.pools import pools_of
-from jackstay.gateway.model.resolve import check_slice, parents_of, resolve_route
+from jackstay.gateway.model.resolve import check_slice, resolve_route
 from jackstay.gateway.routing.model import Route
 from jackstay.kube import Again, Blocked, Condition, InvalidField, Key, Part, Resource, with_conditions
 
 
 class Reporter:
-    def __init__(self, part: Part, tenancy: Tenancy, projection: Projection, ledger: AddressLedger) -> None:
+    def __init__(self, part: Part, graph: Graph, tenancy: Tenancy, projection: Projection, ledger: AddressLedger) -> None:
         self._cluster = part.cluster
         self._tenancy = tenancy
         self._projection = projection
         self._ledger = ledger
-        routes = projection.routes
+        self._graph, routes = graph, graph.routes
         self._routes_in = routes.index(lambda route: [route.namespace])
         groups_in = tenancy.groups.index(lambda group: [group.namespace])
 
         prefixes = part.control(tenancy.prefixes, self._prefix, condition="Ready").finalizer(
             FINALIZER, self._await_unused
         )
-        prefixes.watches(projection.proxies, lambda _: _keys(tenancy.prefixes), on=lambda proxy: proxy.status.grants)
+        prefixes.watches(graph.proxies, lambda _: _keys(tenancy.prefixes), on=lambda proxy: proxy.status.grants)
         groups = part.control(tenancy.groups, self._group, condition="Ready")
         groups.watches(tenancy.accounts, lambda account: groups_in.keys(account.namespace), on=_existence)
         groups.watches(tenancy.prefixes, lambda _: _keys(tenancy.groups), on=_existence)
         part.control(tenancy.accounts, self._account, condition="Ready")
-        part.control(projection.slices, self._slice, condition="Ready")
+        part.control(graph.slices, self._slice, condition="Ready")
 
-        backends = routes.index(_services_of)
         control = part.control(routes, self._route, condition="Accepted")
         control.watches(
-            projection.proxies,
-            lambda proxy: projection.routes_of.keys(proxy.key),
+            graph.proxies,
+            lambda proxy: graph.routes_of.keys(proxy.key),
             on=lambda proxy: (proxy.spec, proxy.metadata.labels),
         )
         control.watches(
-            projection.slices,
-            lambda each: backends.keys(service_of(each)),
-            on=lambda each: (service_of(each), each.deleting),
+            graph.slices,
+            lambda each: graph.routes_to.keys(service_of(each)),
+            on=lambda each: (each.spec, each.deleting),
         )
         control.watches(tenancy.accounts, self._routes_beside, on=lambda account: account.spec)
         control.watches(tenancy.groups, self._routes_beside, on=lambda group: group.metadata.labels)
@@ -87,15 +90,15 @@ class Reporter:
         await self._ready(each, f"it has endpoints of the backend {each.spec.parent_ref.uid}")
 
     async def _route(self, route: GWRoute) -> None:
-        if not (parents := sorted(parents_of(route))):
-            raise InvalidField(f"spec.{'tcp' if route.spec.tcp else 'http'}.parentRefs", "names no GWProxy")
+        if not (parents := sorted(parent.name for parent in parents_of(route))):
+            raise InvalidField(f"spec.{next(iter(route.spec.protocols), 'http')}.parentRefs", "names no GWProxy")
         attached = [self._attach(route, parent) for parent in parents]
         names = sorted({backend.name for each in attached for backend in each.backends})
-        proxies = filter(None, (self._projection.proxies.get(Key(route.namespace, parent)) for parent in parents))
-        if missing := [name for name in names if not self._projection.slices_of.count(Key(route.namespace, name))]:
+        proxies = filter(None, (self._graph.proxies.get(Key(route.namespace, parent)) for parent in parents))
+        if missing := [name for name in names if not self._graph.slices_of.count(Key(route.namespace, name))]:
             reason, message = "BackendNotFound", f"no GWEndpointSlice has the parentRef.uid {', '.join(missing)}"
-        elif names and not all(map(self._tenancy.dials_directly, proxies)):
-            reason, message = "NoTunnel", "tunnels are not supported; set spec.backends of the Account to Direct"
+        elif problem := next(self._unreachable(proxies, names), None):
+            reason, message = "NoTunnel", problem
         else:
             reason, message = "ResolvedRefs", "every backend is known"
         await self._set(
@@ -103,6 +106,16 @@ class Reporter:
             Condition.of(route, "Accepted", True, "Accepted", f"attached to {', '.join(parents)}"),
             Condition.of(route, "ResolvedRefs", reason == "ResolvedRefs", reason, message),
         )
+
+    def _unreachable(self, proxies: Iterable[GWProxy], services: Iterable[str]) -> Iterator[str]:
+        for proxy, service in product(proxies, services):
+            terms, remotes = self._tenancy.terms_of(proxy), self._projection.remotes_of(proxy)
+            for each in self._graph.slices_of[Key(proxy.namespace, service)] if terms.backends == "Tunnel" else ():
+                addresses = (address for endpoint in each.spec.endpoints for address in endpoint.addresses)
+                if lost := next((a for a in addresses if (each.spec.client_ref.cluster_id, a) not in remotes), None):
+                    refused = terms.signed_only and not each.spec.signed
+                    cause = "its account takes only signed tunnels" if refused else "a tunnel needs its IPv4 address and its node's"
+                    yield f"{lost} of the GWEndpointSlice {each.name} cannot be reached: {cause}, and spec.backends of the Account is not Direct"
 
     def _attach(self, route: GWRoute, parent: str) -> Route:
         if not (config := self._projection.config_of(Key(route.namespace, parent))):
@@ -125,14 +138,3 @@ def _keys(objects: Iterable[Resource]) -> list[Key]:
 
 def _existence(_: Resource) -> None:
     """For `on`: no edit counts."""
-
-
-def _services_of(route: GWRoute) -> Iterable[Key]:
-    for rule in _dicts((route.spec.http or route.spec.tcp or {}).get("rules")):
-        mirrors = [each.get("requestMirror") for each in _dicts(rule.get("filters"))]
-        for reference in _dicts(rule.get("backendRefs")) + _dicts([each.get("backendRef") for each in _dicts(mirrors)]):
-            yield Key(route.namespace, str(reference.get("name")))
-
-
-def _dicts(value: object) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []

@@ -4,19 +4,19 @@ from typing import NamedTuple
 
 from jackstay.gateway.api import (
     EPIC,
+    HOME,
+    SINGLETON,
     OWNING_ACCOUNT,
     OWNING_GROUP,
     OWNING_PREFIX,
     Account,
+    AccountSpec,
     GWProxy,
     LBServiceGroup,
     ServicePrefix,
 )
 from jackstay.kube import Blocked, Cache, Cluster, Key, Resource
 from jackstay.kube.model import R
-
-HOME = "epic"
-"""The namespace of the prefixes and the singleton."""
 
 
 class Parents(NamedTuple):
@@ -32,7 +32,7 @@ class Tenancy:
 
     @property
     def singleton(self) -> EPIC | None:
-        return self.singletons.get(Key(HOME, "epic"))
+        return self.singletons.get(SINGLETON)
 
     def of_proxy(self, proxy: GWProxy) -> Parents:
         return self.of_group(_named_by(proxy, OWNING_GROUP, self.groups, proxy.namespace))
@@ -41,12 +41,13 @@ class Tenancy:
         account = _named_by(group, OWNING_ACCOUNT, self.accounts, group.namespace)
         return Parents(group, account, _named_by(group, OWNING_PREFIX, self.prefixes, HOME))
 
-    def dials_directly(self, proxy: GWProxy) -> bool:
+    def terms_of(self, proxy: GWProxy) -> AccountSpec:
+        """Return what the proxy's account allows. A missing account allows the least."""
         try:
             group = _named_by(proxy, OWNING_GROUP, self.groups, proxy.namespace)
-            return _named_by(group, OWNING_ACCOUNT, self.accounts, group.namespace).spec.backends == "Direct"
+            return _named_by(group, OWNING_ACCOUNT, self.accounts, group.namespace).spec
         except Blocked:
-            return False
+            return AccountSpec(signed_only=True)
 
 
 def _named_by(child: Resource, label: str, parents: Cache[R], namespace: str) -> R:

@@ -8,6 +8,7 @@ import re2
 from jackstay.gateway.api import GWEndpointSlice, GWProxy, GWRoute
 from jackstay.gateway.envoy.bootstrap import ADMIN_PORT, MAX_REGEX_PROGRAM, PROBE_PORT
 from jackstay.gateway.model import specs
+from jackstay.gateway.model.remotes import STAND_INS
 from jackstay.gateway.routing.model import (
     ANY_HOST,
     Backend,
@@ -45,36 +46,28 @@ def listeners_of(proxy: GWProxy) -> tuple[list[Listener], list[InvalidField]]:
     faults = [] if stated else [InvalidField("spec.gateway.listeners", "is empty, and so is spec.public-ports")]
     for position, spec in enumerate(stated):
         path, hostname = f"spec.gateway.listeners[{position}]", spec.hostname or ANY_HOST
-        on_port = [other for other in listeners if other.port == spec.port]
-        if spec.protocol not in ("HTTP", "TCP"):
-            faults.append(InvalidField(f"{path}.protocol", f"{spec.protocol} is not supported; HTTP and TCP are"))
+        on_port = [other for other in listeners if (other.port, other.protocol == "UDP") == (spec.port, spec.protocol == "UDP")]
+        if spec.protocol not in ("HTTP", "TCP", "UDP"):
+            faults.append(InvalidField(f"{path}.protocol", f"{spec.protocol} is not supported; HTTP, TCP and UDP are"))
         elif spec.port in (ADMIN_PORT, PROBE_PORT):
             faults.append(InvalidField(f"{path}.port", f"{spec.port} is the proxy's own"))
-        elif any("TCP" in (other.protocol, spec.protocol) or other.hostname == hostname for other in on_port):
+        elif any({other.protocol, spec.protocol} != {"HTTP"} or other.hostname == hostname for other in on_port):
             faults.append(InvalidField(f"{path}.port", f"the listener {on_port[0].name} has {spec.port} already"))
-        elif spec.protocol == "TCP":
-            listeners.append(Listener(spec.name, spec.port, "TCP"))
+        elif spec.protocol != "HTTP":
+            listeners.append(Listener(spec.name, spec.port, "TCP" if spec.protocol == "TCP" else "UDP"))
         else:
             listeners.append(Listener(spec.name, spec.port, "HTTP", hostname))
     return listeners, faults
 
 
-def parents_of(route: GWRoute) -> set[str]:
-    """Return the names of the proxies that a route asks for, however wrong the rest of it is."""
-    references = (route.spec.http or route.spec.tcp or {}).get("parentRefs")
-    listed = references if isinstance(references, list) else []
-    return {each["name"] for each in listed if isinstance(each, dict) and isinstance(each.get("name"), str)}
-
-
 def resolve_route(route: GWRoute, parent: str, listeners: Collection[Listener]) -> Route:
     """Return the route as attached to one proxy. Raise `Blocked` if it is invalid, or fits no listener."""
-    if (route.spec.http is None) == (route.spec.tcp is None):
-        raise InvalidField("spec", "needs exactly one of http and tcp")
-    protocol = "TCP" if route.spec.http is None else "HTTP"
-    path = f"spec.{protocol.lower()}"
-    spec = specs.read(route.spec.http or route.spec.tcp or {}, specs.RouteSpec, path)
+    if len(route.spec.protocols) != 1:
+        raise InvalidField("spec", "needs exactly one of http, tcp and udp")
+    protocol, path = route.spec.protocols[0].upper(), f"spec.{route.spec.protocols[0]}"
+    spec = specs.read(route.spec.stated, specs.RouteSpec, path)
     hostnames = spec.hostnames if protocol == "HTTP" and spec.hostnames else (ANY_HOST,)
-    rules = tuple(rule for at, each in enumerate(spec.rules) for rule in _rules(each, f"{path}.rules[{at}]"))
+    rules = tuple(rule for at, each in enumerate(spec.rules) for rule in _rules(each, f"{path}.rules[{at}]", protocol == "UDP"))
 
     sections = {reference.section_name for reference in spec.parent_refs if reference.name == parent}
     attached = frozenset(
@@ -93,43 +86,48 @@ def resolve_route(route: GWRoute, parent: str, listeners: Collection[Listener]) 
     )
 
 
-def endpoints_of(slices: Iterable[GWEndpointSlice], backend: Backend) -> set[Endpoint]:
-    """Return the ready endpoints. Those that `check_slice` would complain of are left out."""
-    found = set()
+def endpoints_of(slices: Iterable[GWEndpointSlice], backend: Backend) -> set[tuple[str, Endpoint]]:
+    """Return the ready endpoints, each with its cluster. Those that `check_slice` would complain of are left out."""
+    slices, found = list(slices), set()
+
+    def ports_of(each: GWEndpointSlice) -> list[int]:
+        return [port.port for port in each.spec.ports if port.protocol == ("UDP" if backend.udp else "TCP") and 0 < port.port < 65536]
+
+    # Routes name the Service's port and slices the pods', so the two need not meet.
+    named = {each.spec.client_ref.cluster_id for each in slices if backend.port in ports_of(each)}
     for each in slices:
-        ports = [port.port for port in each.spec.ports if port.protocol == "TCP" and 0 < port.port < 65536]
-        # Routes name the Service's port and slices the pods', so the two need not meet.
-        for port in [backend.port] if backend.port in ports else ports[:1]:
+        cluster, ports = each.spec.client_ref.cluster_id, ports_of(each)
+        for port in [port for port in ports if port == backend.port] if cluster in named else ports[:1]:
             for endpoint in each.spec.endpoints:
                 if endpoint.conditions.get("ready", True):
-                    found |= {Endpoint(address, port) for address in endpoint.addresses if not _objection(address)}
+                    found |= {(cluster, Endpoint(address, port)) for address in endpoint.addresses if not objection_to(address)}
     return found
 
 
 def check_slice(each: GWEndpointSlice) -> None:
-    if each.spec.endpoints and not any(port.protocol == "TCP" and 0 < port.port < 65536 for port in each.spec.ports):
-        raise InvalidField("spec.ports", "has no TCP port")
+    if each.spec.endpoints and not any(0 < port.port < 65536 for port in each.spec.ports):
+        raise InvalidField("spec.ports", "has no port")
     for position, endpoint in enumerate(each.spec.endpoints):
-        for objection in filter(None, map(_objection, endpoint.addresses)):
+        for objection in filter(None, map(objection_to, endpoint.addresses)):
             raise InvalidField(f"spec.endpoints[{position}].addresses", f"{objection}; the other endpoints are used")
 
 
-def _objection(text: str) -> str | None:
+def objection_to(text: str) -> str | None:
     try:
         address = parse_address(text)
     except ValueError as error:
         return str(error)
     address = getattr(address, "ipv4_mapped", None) or address
     # Those are the proxy's own admin port and the cloud's metadata.
-    if address.is_loopback or address.is_link_local or address.is_unspecified or address.is_multicast:
+    if address.is_loopback or address.is_link_local or address.is_unspecified or address.is_multicast or address in STAND_INS:
         return f"{text} cannot be a backend's address"
     return None
 
 
-def _rules(spec: specs.RuleSpec, path: str) -> Iterator[Rule]:
+def _rules(spec: specs.RuleSpec, path: str, udp: bool) -> Iterator[Rule]:
     if any(reference.filters for reference in spec.backend_refs):
         raise InvalidField(f"{path}.backendRefs", "filters on a backend are not supported")
-    targets = tuple(Target(Backend(each.name, each.port), each.weight) for each in spec.backend_refs)
+    targets = tuple(Target(Backend(each.name, each.port, udp), each.weight) for each in spec.backend_refs)
     filters = Filters()
     for position, each in enumerate(spec.filters):
         filters = _with_filter(filters, each, f"{path}.filters[{position}]")

@@ -11,6 +11,16 @@ GATEWAY = "jackstay.dev/gateway"
 PLUGGED = "jackstay.dev/public-interface"
 """The readiness gate that the node's agent opens."""
 
+TUNNEL_ADDRESS = "jackstay.dev/tunnel-address"
+"""On a proxy's pod: where clients reach its node. On a node, an administrator's word on that."""
+
+PORT_RANGES = 16
+
+
+def source_ports(port_range: int) -> range:
+    """Replicas share an address, so a backend's node can tell them apart only by their ports."""
+    return range(first := 16384 + 3072 * port_range, first + 3072)
+
 
 class ReplicaSet(Resource):
     api = Api("apps/v1", "ReplicaSet", "replicasets")

@@ -1,70 +1,138 @@
-"""Plugs this node's proxy pods in, and routes their addresses to them while they are ready."""
+"""Plugs this node's proxy pods in, opens their tunnels, and routes their addresses to them while they are ready."""
 
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Iterable
+from contextlib import aclosing, asynccontextmanager, closing
+from typing import NamedTuple
 
-from jackstay.gateway.api import Grant
-from jackstay.gateway.model.workloads import PLUGGED, Workloads, gateway_named_by
+from jackstay.gateway.api import EPIC, SINGLETON, Grant, GWProxy
+from jackstay.gateway.model.graph import Graph, parents_of
+from jackstay.gateway.model.workloads import PLUGGED, TUNNEL_ADDRESS, Workloads, gateway_named_by, source_ports
 from jackstay.gateway.node import links
+from jackstay.gateway.node.tunnels import Plugged, Tunnels
 from jackstay.gateway.settings import AgentSettings
+from jackstay.gateway.tunnel import pings
+from jackstay.gateway.tunnel.keys import Keys
 from jackstay.kube import Again, Key, Part, Resource
-from jackstay.kube.core import Pod
-from jackstay.net.cri import CriRuntime
+from jackstay.kube.core import Node, Pod
+from jackstay.net.cri import CriRuntime, Sandbox
 from jackstay.net.host import host_path
+
+
+class _Plug(NamedTuple):
+    sandbox: Sandbox
+    grants: list[Grant]
+    source_ports: range
 
 
 class NodeAgent:
     def __init__(self, part: Part, settings: AgentSettings) -> None:
-        self._cluster = part.cluster
-        self._host_root = settings.host_root
+        self._cluster = cluster = part.cluster
+        self._settings = settings
         self._runtime = CriRuntime(settings.cri_socket)
-        self._workloads = workloads = Workloads(part.cluster, node=settings.node)
-        self._plugged: dict[Key, tuple[str, list[Grant]]] = {}
+        self._workloads = workloads = Workloads(cluster, node=settings.node)
+        self._nodes, self._singletons = cluster.cache(Node, fields=f"metadata.name={settings.node}"), cluster.cache(EPIC)
+        self._plugs: dict[Key, _Plug] = {}
+        self._uplink: links.Uplink | None = None
+        graph, keys = Graph(cluster), Keys(cluster)
 
-        def pods_of(subject: Resource) -> list[Key]:
-            return workloads.labelled.keys(gateway_named_by(subject))
-
-        # One at a time, since the pods share bridges and routes.
-        controller = part.control(workloads.pods, self._reconcile, name="proxy-pods", workers=1)
+        # One at a time, since the pods share bridges, routes and maps.
+        pods = part.control(workloads.pods, self._reconcile, name="proxy-pods", workers=1)
         # A key of no pod, so that what an earlier run left is cleared even on a node that has none.
-        controller.when_gone(self._forget, remembered=lambda: [Key("", "")])
-        controller.watches(
-            workloads.proxies, lambda proxy: workloads.labelled.keys(proxy.key), on=lambda proxy: proxy.status.grants
-        )
-        controller.watches(workloads.deployments, pods_of, on=lambda each: each.controller)
-        controller.watches(workloads.replica_sets, pods_of, on=lambda each: each.controller)
-        part.serve(lambda: aclosing(self._runtime))
+        pods.when_gone(self._forget, remembered=lambda: [Key("", "")])
+        pods.watches(graph.proxies, lambda proxy: self._pods_of([proxy.key]), on=lambda each: (each.status.grants, each.status.tunnels))
+        pods.watches(graph.routes, lambda route: self._pods_of(parents_of(route)), on=lambda route: (route.spec, route.deleting))
+        pods.watches(graph.slices, lambda each: self._pods_of(graph.proxies_before(each)), on=lambda each: (each.spec, each.deleting))
+        pods.watches(workloads.deployments, self._pods_under, on=lambda each: each.controller)
+        pods.watches(workloads.replica_sets, self._pods_under, on=lambda each: each.controller)
+        pods.watches(keys.secrets, self._every_pod)
+        pods.watches(self._singletons, self._every_pod, on=lambda singleton: singleton.spec)
+        pods.watches(self._nodes, self._every_pod, on=lambda node: (node.metadata.annotations, node.status.addresses))
+
+        self._liveness = part.control(graph.proxies, self._report_liveness, name="tunnel-liveness", workers=2)
+        pins = host_path(settings.host_root, "/sys/fs/bpf/jackstay-gateway")
+        self._tunnels = Tunnels(graph, keys, pins, self._liveness.wake)
+        part.serve(self._serving)
+
+    @asynccontextmanager
+    async def _serving(self) -> AsyncIterator[None]:
+        async with aclosing(self._runtime):
+            with closing(self._tunnels):
+                yield
+
+    def _pods_of(self, proxies: Iterable[Key]) -> list[Key]:
+        return [pod for proxy in proxies for pod in self._workloads.labelled.keys(proxy)]
+
+    def _pods_under(self, workload: Resource) -> list[Key]:
+        return self._pods_of([gateway_named_by(workload)])
+
+    def _every_pod(self, _: Resource) -> list[Key]:
+        self._uplink = None
+        return [pod.key for pod in self._workloads.pods]
 
     async def _reconcile(self, pod: Pod) -> Again | None:
-        grants, again = self._grants_of(pod), None
-        if grants and not pod.deleting and pod.status.phase not in ("Succeeded", "Failed"):
-            if sandbox := await self._runtime.sandbox(*pod.key, pod.metadata.uid):
-                if self._plugged.get(pod.key) != (sandbox.id, grants):
-                    await links.plug(host_path(self._host_root, sandbox.netns), sandbox.id, grants)
-                    self._plugged[pod.key] = sandbox.id, grants
-                await self._open_gate(pod)
+        proxy, again = self._workloads.proxy_of(pod), None
+        if proxy and proxy.status.public and not pod.deleting and pod.status.phase not in ("Succeeded", "Failed"):
+            if sandbox := await self._sandbox_of(pod):
+                await self._plug(pod, proxy, sandbox)
             elif pod.status.pod_ip:  # Its sandbox is being made anew, which the pod need not show.
                 again = Again(2)
-        await self._announce()
+        await self._settle()
+        if proxy:
+            self._liveness.wake(proxy.key)
         return again
 
     async def _forget(self, key: Key) -> Again | None:
-        was_plugged = self._plugged.pop(key, None)
-        await self._announce()
+        was_plugged = self._plugs.pop(key, None)
+        await self._settle()
         # Once more, since the kernel removes the pod's link, and so frees the bridge, a little later.
         return Again(2) if was_plugged else None
 
-    def _grants_of(self, pod: Pod) -> list[Grant]:
-        proxy = self._workloads.proxy_of(pod)
-        return proxy.status.grants if proxy else []
+    async def _sandbox_of(self, pod: Pod) -> Sandbox | None:
+        return await self._runtime.sandbox(*pod.key, pod.metadata.uid)
 
-    async def _open_gate(self, pod: Pod) -> None:
-        if not pod.has(PLUGGED):
-            opened = {"status": {"conditions": [{"type": PLUGGED, "status": "True"}]}}
+    async def _plug(self, pod: Pod, proxy: GWProxy, sandbox: Sandbox) -> None:
+        address = (await self._find_uplink()).address
+        port_range = next((each.port_range for each in proxy.status.tunnels if each.gateway == address), 0)
+        if self._plugs.get(pod.key) != (plug := _Plug(sandbox, proxy.status.grants, source_ports(port_range))):
+            root = self._settings.host_root
+            # By the node's /proc, since a container's own is read-only there. It shows whichever network opens it.
+            setting = root / "proc/sys/net/ipv4/ip_local_port_range"
+            await links.plug(host_path(root, sandbox.netns), sandbox.id, plug.grants, plug.source_ports, setting)
+            self._plugs[pod.key] = plug
+        if not pod.has(PLUGGED) or pod.metadata.annotations.get(TUNNEL_ADDRESS) != address:
+            opened = {
+                "metadata": {"annotations": {TUNNEL_ADDRESS: address}},
+                "status": {"conditions": [{"type": PLUGGED, "status": "True"}]},
+            }
             await self._cluster.patch(pod, opened, subresource="status", strategic=True)
 
-    async def _announce(self) -> None:
-        """A route draws traffic at once, so there is none to a proxy that is not ready."""
-        ready = (pod for pod in self._workloads.pods if pod.has("Ready") and not pod.deleting)
-        await links.announce(
-            {(each.route, grants[0].bridge) for grants in map(self._grants_of, ready) for each in grants}
-        )
+    async def _find_uplink(self) -> links.Uplink:
+        if not self._uplink:
+            node, singleton = self._nodes.get(Key("", self._settings.node)), self._singletons.get(SINGLETON)
+            named = singleton.spec.base.get("gue-ingress-nics") if singleton else None
+            by_type = {each.type: each.address for each in reversed(node.status.addresses if node else ()) if ":" not in each.address}
+            uplink = await links.uplink(named if isinstance(named, list) else [], by_type.get("InternalIP", ""))
+            stated = node.metadata.annotations.get(TUNNEL_ADDRESS) if node else None
+            self._uplink = uplink._replace(address=stated or uplink.address)
+        return self._uplink
+
+    async def _settle(self) -> None:
+        """Bring the node's tunnels and routes in line with all of its pods."""
+        served = [(pod, proxy) for pod in self._workloads.pods if (proxy := self._workloads.proxy_of(pod))]
+        # A route draws traffic at once, so there is none to a proxy that is not ready.
+        ready = [proxy.status.grants for pod, proxy in served if pod.has("Ready") and not pod.deleting]
+        await links.announce({(each.route, grants[0].bridge) for grants in ready for each in grants})
+
+        plugged = []
+        for pod, proxy in served:
+            # Asked for, not only remembered: after a restart, the tunnels of pods that we have yet to look at stay.
+            known = self._plugs.get(pod.key)
+            if proxy.status.tunnels and (sandbox := known.sandbox if known else await self._sandbox_of(pod)):
+                plugged.append(Plugged(proxy, links.outer_end(sandbox.id), (await self._find_uplink()).address))
+        self._tunnels.open(plugged, (await self._find_uplink()).nics if plugged else [])
+
+    async def _report_liveness(self, proxy: GWProxy) -> Again | None:
+        states = self._tunnels.states(proxy.key)
+        if news := {str(number): up or None for number, up in states.items() if up != (str(number) in proxy.status.live_tunnels)}:
+            await self._cluster.patch(proxy, {"status": {"liveTunnels": news}}, subresource="status")
+        return Again(pings.INTERVAL) if any(states.values()) else None

@@ -6,9 +6,10 @@ import socket
 from collections.abc import Sequence, Set
 from ipaddress import ip_address, ip_network
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jackstay.gateway.api import Grant
+from jackstay.gateway.model.remotes import STAND_INS
 from jackstay.net.netns import Netlink, link_names, with_netlink
 
 INTERFACE = "net1"
@@ -24,9 +25,30 @@ _FAMILY = {4: socket.AF_INET, 6: socket.AF_INET6}
 _ONLINK, _NODAD, _PERMANENT = 4, 0x02, 0x80
 
 
-async def plug(netns: Path, sandbox_id: str, grants: Sequence[Grant]) -> None:
+class Uplink(NamedTuple):
+    nics: list[str]
+    address: str
+
+
+def outer_end(sandbox_id: str) -> str:
+    return f"gw{sandbox_id[:13]}"
+
+
+async def uplink(named: Sequence[str], node_address: str) -> Uplink:
+    """Return where tunnels arrive: on those of the named interfaces that exist, or else on that of the node's address."""
+
+    async def work(netlink: Netlink) -> Uplink:
+        names = dict(socket.if_nameindex())
+        held = [(names[each["index"]], each.get("address")) async for each in await netlink.addr("dump", family=socket.AF_INET)]
+        found = [pair for name in named for pair in held if pair[0] == name] or [pair for pair in held if pair[1] == node_address]
+        return Uplink(list(dict(found)), found[0][1] if found else "")
+
+    return await with_netlink(None, work)
+
+
+async def plug(netns: Path, sandbox_id: str, grants: Sequence[Grant], source_ports: range, port_range: Path) -> None:
     """Give the pod `net1` with the addresses, and send through it what comes from them."""
-    outer, present = f"gw{sandbox_id[:13]}", INTERFACE in await link_names(netns)
+    outer, present = outer_end(sandbox_id), INTERFACE in await link_names(netns)
 
     async def on_host(netlink: Netlink) -> str:
         bridge = await _ensure_bridge(netlink, grants[0].bridge)
@@ -56,6 +78,10 @@ async def plug(netns: Path, sandbox_id: str, grants: Sequence[Grant]) -> None:
                 errno.EEXIST,
                 netlink.rule("add", family=family, src=str(address), src_len=length, table=_TABLE, priority=_TABLE),
             )
+        if source := next((grant.address for grant in grants if ":" not in grant.address), None):
+            # Straight to the node's end of the link, where the tunnel's program takes them or drops them.
+            await netlink.route("replace", dst=str(STAND_INS), gateway=_NEXT_HOP[4], oif=index, prefsrc=source, flags=_ONLINK)
+        port_range.write_text(f"{source_ports[0]} {source_ports[-1]}")
 
     bridge_mac = await with_netlink(None, on_host)
     await with_netlink(netns, in_pod)

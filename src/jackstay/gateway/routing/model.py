@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Protocol = Literal["HTTP", "TCP"]
+Protocol = Literal["HTTP", "TCP", "UDP"]
 Pairs = tuple[tuple[str, str], ...]
 
 ANY_HOST = "*"
@@ -22,6 +22,7 @@ class Backend(NamedTuple):
 
     name: str
     port: int | None = None
+    udp: bool = False
 
 
 class Endpoint(NamedTuple):

@@ -17,6 +17,7 @@ _PATH_RANK = {"Exact": 0, "RegularExpression": 1, "PathPrefix": 2}
 class Table(NamedTuple):
     port: int
     host: str = ANY_HOST
+    udp: bool = False
 
     @property
     def shared(self) -> bool:
@@ -34,7 +35,7 @@ def overlap(one: str, other: str) -> bool:
 
 def tables_of(route: Route) -> set[Table]:
     return {
-        Table(listener.port, ANY_HOST if _is_wildcard(hostname) else hostname)
+        Table(listener.port, ANY_HOST if _is_wildcard(hostname) else hostname, listener.protocol == "UDP")
         for listener in route.listeners
         for hostname in route.hostnames
         if overlap(listener.hostname, hostname)
@@ -43,7 +44,7 @@ def tables_of(route: Route) -> set[Table]:
 
 def http_rules(table: Table, routes: Collection[Route], listeners: Iterable[Listener]) -> dict[str, list[Rule]]:
     """Return the table's rules, first to last, by domain. A request sees its narrowest domain only."""
-    on_port = [listener for listener in listeners if listener.port == table.port]
+    on_port = [listener for listener in listeners if (listener.port, listener.protocol) == (table.port, "HTTP")]
     if table.shared:
         # A listener has a domain even with no routes, or its requests would reach a wider listener's.
         domains = {listener.hostname for listener in on_port}
