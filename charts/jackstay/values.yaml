@@ -35,6 +35,17 @@ gateway:
   envoyImage: envoyproxy/envoy:distroless-v1.40.2
   envoyConcurrency: 2
   nodeSelector: {}  # the nodes that may run proxies
+  tenantApi:
+    enabled: false  # needed by `connect`, `expose` and EPIC's clients
+    replicas: 2
+    serviceType: NodePort
+    nodePort: 30443
+
+# In a workload cluster: attach it to a remote gateway. It needs Gateway API's CRDs.
+connect:
+  enabled: false
+  credentialsSecret: jackstay-gateway  # as `jackstay gateway account` prints it, in the release's namespace
+  clusterName: ""  # tells it from the account's other clusters; the UID of kube-system, if empty
 
 mesh:
   enabled: true

@@ -58,11 +58,12 @@ async def test_two_replicas_take_a_node_each_and_leave_nothing_behind(lab, admin
 
 async def test_a_pod_that_only_has_the_labels_gets_neither_the_address_nor_the_config(lab, admin, shop):
     (real,) = await admin.list(Pod, namespace=shop.namespace, labels="jackstay.dev/gateway")
-    envoy = lab.get(f"pod/{real.name}", namespace=shop.namespace)["spec"]["containers"][0]
-    # It even claims to be the real pod.
+    spec = lab.get(f"pod/{real.name}", namespace=shop.namespace)["spec"]
+    envoy = spec["containers"][0]
+    # It even has the real pod's certificate, and claims to be it.
     envoy["args"] = [argument.replace("$(POD)", real.name) for argument in envoy["args"]]
     labels = {key: value for key, value in real.metadata.labels.items() if key != "pod-template-hash"}
-    impostor = await create_pod(admin, shop.namespace, "impostor", metadata={"labels": labels}, containers=[envoy])
+    impostor = await create_pod(admin, shop.namespace, "impostor", metadata={"labels": labels}, containers=[envoy], volumes=spec["volumes"])
     await until(
         lambda: "not a proxy of that gateway" in lab.kubectl("logs", f"--namespace={shop.namespace}", "impostor"),
         timeout=60,

@@ -141,7 +141,7 @@ async def test_a_route_tells_what_it_waits_for(client, tenant):
         )
         await tenant.proxy("shop")
         await condition(client, route, "ResolvedRefs", "BackendNotFound")
-        await client.create(build(GWEndpointSlice, tenant.namespace, "s", spec={"parentRef": {"uid": "web"}}))
+        await client.create(build(GWEndpointSlice, tenant.namespace, "s", spec={"parentRef": {"uid": "web"}, "ports": [{"port": 80}], "endpoints": [{"addresses": ["10.0.0.1"]}]}))
         await condition(client, route, "ResolvedRefs", "NoTunnel")
         await client.patch(tenant.account, {"spec": {"backends": "Direct"}})
         await condition(client, route, "ResolvedRefs", "ResolvedRefs")

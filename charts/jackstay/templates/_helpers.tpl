@@ -38,6 +38,9 @@ app.kubernetes.io/component: {{ . }}
 {{- if include "jackstay.ipPools" . }}
   {{- $_ := set $leases "hotplug" (dict "name" "hotplug.jackstay.dev" "namespace" .Release.Namespace) }}
 {{- end }}
+{{- if .Values.connect.enabled }}
+  {{- $_ := set $leases "connect" (dict "name" "connect.jackstay.dev" "namespace" .Release.Namespace) }}
+{{- end }}
 {{- toJson $leases }}
 {{- end }}
 
@@ -84,7 +87,7 @@ subjects:
   {{- end }}
 {{- end }}
 
-{{/* Takes the root, a name, a namespace and rules, and gives a Role that is bound to the manager. */}}
+{{/* Takes the root, a name, a namespace, rules and perhaps an account, and gives a Role with its binding. */}}
 {{- define "jackstay.role" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -102,5 +105,43 @@ metadata:
   namespace: {{ quote .namespace }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .name }}}
 subjects:
-  - {kind: ServiceAccount, name: jackstay-manager, namespace: {{ quote .root.Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ .account | default "jackstay-manager" }}, namespace: {{ quote .root.Release.Namespace }}}
+{{- end }}
+
+{{/* What the manager and the tenant API have in common. */}}
+{{- define "jackstay.unprivilegedPod" -}}
+imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+nodeSelector: {{ toJson .Values.manager.nodeSelector }}
+tolerations: {{ toJson .Values.manager.tolerations }}
+priorityClassName: {{ quote .Values.manager.priorityClassName }}
+enableServiceLinks: false
+terminationGracePeriodSeconds: 15
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "jackstay.unprivilegedContainer" -}}
+image: {{ include "jackstay.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+ports:
+  - {name: metrics, containerPort: 8080}
+  - {name: probes, containerPort: 8081}
+startupProbe:
+  httpGet: {path: /readyz, port: probes}
+  periodSeconds: 1
+  failureThreshold: 300
+readinessProbe:
+  httpGet: {path: /readyz, port: probes}
+  timeoutSeconds: 5
+livenessProbe:
+  httpGet: {path: /healthz, port: probes}
+  timeoutSeconds: 10
+resources: {{ toJson .Values.manager.resources }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
 {{- end }}

@@ -1,5 +1,5 @@
 {{- $hotplug := .Values.hotplug.enabled }}
-{{- $parts := compact (list (ternary "hotplug" "" $hotplug) (ternary "gateway" "" .Values.gateway.enabled)) }}
+{{- $parts := compact (list (ternary "hotplug" "" $hotplug) (ternary "gateway" "" .Values.gateway.enabled) (ternary "connect" "" .Values.connect.enabled)) }}
 {{- $preset := get (dict
   "containerd" (list "/run/containerd/containerd.sock" "/opt/cni/bin")
   "crio" (list "/run/crio/crio.sock" "/opt/cni/bin:/usr/libexec/cni:/var/lib/cni/bin")
@@ -33,7 +33,7 @@ spec:
     spec:
       serviceAccountName: jackstay-agent
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
-      nodeSelector: {{ toJson (merge (dict) .Values.agent.nodeSelector (ternary (dict) .Values.gateway.nodeSelector $hotplug)) }}
+      nodeSelector: {{ toJson (merge (dict) .Values.agent.nodeSelector (ternary (dict) .Values.gateway.nodeSelector (or $hotplug .Values.connect.enabled))) }}
       tolerations: {{ toJson .Values.agent.tolerations }}
       priorityClassName: {{ quote .Values.agent.priorityClassName }}
       enableServiceLinks: false
@@ -91,12 +91,20 @@ spec:
         - {name: host, hostPath: {path: /}}
       {{- else }}
             allowPrivilegeEscalation: true  # SYS_ADMIN implies it.
-            capabilities: {drop: [ALL], add: [NET_ADMIN, SYS_ADMIN]}  # To edit links, and to enter a pod's network.
+            capabilities: {drop: [ALL], add: [NET_ADMIN, SYS_ADMIN]}  # To edit links, load eBPF and enter a pod's network.
           volumeMounts:
+            - {name: bpf, mountPath: /host/sys/fs/bpf}
+            {{- if .Values.gateway.enabled }}
             - {name: runtime, mountPath: {{ print "/host" (dir $criSocket) | quote }}, readOnly: true}
             - {name: netns, mountPath: /host/var/run/netns, readOnly: true, mountPropagation: HostToContainer}
+            - {name: settings, mountPath: /host/proc/sys/net}
+            {{- end }}
       volumes:
+        - {name: bpf, hostPath: {path: /sys/fs/bpf}}
+        {{- if .Values.gateway.enabled }}
         - {name: runtime, hostPath: {path: {{ dir $criSocket | quote }}}}
         - {name: netns, hostPath: {path: /var/run/netns, type: DirectoryOrCreate}}
+        - {name: settings, hostPath: {path: /proc/sys/net}}
+        {{- end }}
       {{- end }}
 {{- end }}

@@ -26,12 +26,7 @@ spec:
         {{- include "jackstay.selector" "manager" | nindent 8 }}
     spec:
       serviceAccountName: jackstay-manager
-      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
-      nodeSelector: {{ toJson .Values.manager.nodeSelector }}
-      tolerations: {{ toJson .Values.manager.tolerations }}
-      priorityClassName: {{ quote .Values.manager.priorityClassName }}
-      enableServiceLinks: false
-      terminationGracePeriodSeconds: 15
+      {{- include "jackstay.unprivilegedPod" . | nindent 6 }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -39,15 +34,9 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "jackstay.selector" "manager" | nindent 14 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: manager
-          image: {{ include "jackstay.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "jackstay.unprivilegedContainer" . | nindent 10 }}
           args:
             - manager
             - --only={{ keys $leases | sortAlpha | join "," }}
@@ -72,6 +61,10 @@ spec:
             - --envoy-concurrency={{ .Values.gateway.envoyConcurrency }}
             - {{ print "--proxy-node-selector=" (include "jackstay.pairs" .Values.gateway.nodeSelector) | quote }}
             {{- end }}
+            {{- if .Values.connect.enabled }}
+            - {{ print "--credentials-secret=" .Values.connect.credentialsSecret | quote }}
+            - {{ print "--cluster-name=" .Values.connect.clusterName | quote }}
+            {{- end }}
             {{- if .Values.mesh.enabled }}
             - --mesh-check-peer={{ .Values.mesh.checkPeer }}
             {{- end }}
@@ -88,24 +81,6 @@ spec:
             {{- if include "jackstay.podWebhook" . }}
             - {name: TARGET_RUNTIMECLASS, value: {{ quote .Values.peerpods.runtimeClass.name }}}
             {{- end }}
-          ports:
-            - {name: metrics, containerPort: 8080}
-            - {name: probes, containerPort: 8081}
-          startupProbe:
-            httpGet: {path: /readyz, port: probes}
-            periodSeconds: 1
-            failureThreshold: 300
-          readinessProbe:
-            httpGet: {path: /readyz, port: probes}
-            timeoutSeconds: 5
-          livenessProbe:
-            httpGet: {path: /healthz, port: probes}
-            timeoutSeconds: 10
-          resources: {{ toJson .Values.manager.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
       {{- if and .Values.webhooks.certManager (include "jackstay.webhooks" .) }}
           volumeMounts:
             - {name: certificates, mountPath: /certificates, readOnly: true}

@@ -4,6 +4,7 @@
 {{- range $part, $_ := $leases }}{{ $roles = append $roles (print "manager-" $part) }}{{ end }}
 {{- if .Values.hotplug.enabled }}{{ $roles = append $roles "agent-hotplug" }}{{ end }}
 {{- if .Values.gateway.enabled }}{{ $roles = append $roles "agent-gateway" }}{{ end }}
+{{- if .Values.connect.enabled }}{{ $roles = append $roles "agent-connect" }}{{ end }}
 {{- if include "jackstay.ipPools" . }}{{ $roles = append $roles "agent-pools" }}{{ end }}
 {{- range $roles }}
   {{- $account := print "jackstay-" (first (splitList "-" .)) }}
@@ -56,9 +57,29 @@
 
 {{- define "jackstay.authorityRules" }}
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
-- {apiGroups: [""], resources: [secrets], resourceNames: [jackstay-webhooks], verbs: [list, watch, patch]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ . }}], verbs: [list, watch, patch]}
 {{- end }}
 {{- if and (include "jackstay.webhooks" .) (not .Values.webhooks.certManager) }}
-  {{- $rules := include "jackstay.authorityRules" . }}
+  {{- $rules := include "jackstay.authorityRules" "jackstay-webhooks" }}
   {{- include "jackstay.role" (dict "root" $ "name" "jackstay-webhooks" "namespace" .Release.Namespace "rules" $rules) }}
+{{- end }}
+
+{{- define "jackstay.secretRules" }}
+- {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson .names }}, verbs: {{ toJson .verbs }}}
+{{- end }}
+{{- $read := list "get" "list" "watch" }}
+{{- $grants := list }}
+{{- if .Values.gateway.enabled }}
+  {{- $grants = append $grants (list "manager" "xds" (list "jackstay-xds") $read) }}
+  {{- $grants = append $grants (list "agent" "tunnels" (list "jackstay-tunnels") $read) }}
+{{- end }}
+{{- if .Values.connect.enabled }}
+  {{- $grants = append $grants (list "manager" "credentials" (list .Values.connect.credentialsSecret) $read) }}
+  {{- $grants = append $grants (list "manager" "links" (list "jackstay-connect-links") (concat $read (list "create" "patch"))) }}
+  {{- $grants = append $grants (list "agent" "links" (list "jackstay-connect-links") $read) }}
+{{- end }}
+{{- range $grants }}
+  {{- $account := print "jackstay-" (first .) }}
+  {{- $rules := include "jackstay.secretRules" (dict "names" (index . 2) "verbs" (last .)) }}
+  {{- include "jackstay.role" (dict "root" $ "name" (print $account "-" (index . 1)) "namespace" $.Release.Namespace "account" $account "rules" $rules) }}
 {{- end }}

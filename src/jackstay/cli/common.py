@@ -2,9 +2,9 @@
 
 import argparse
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jackstay.cli.flags import Flags, endpoint, ignored, names, option, pairs, switch
 
@@ -136,6 +136,28 @@ def serve(parts: Mapping[str, Wiring], args: argparse.Namespace, *, failure: int
     from jackstay.cli.process import run  # Here, so that --help is quick.
 
     return 0 if run(parts, args) else failure
+
+
+def once(work: Coroutine[Any, Any, object]) -> int:
+    """Run a command that is no controller. A signal lets it tidy up, and a foreseen failure is one line."""
+    import asyncio
+    import signal
+
+    from jackstay.kube import Blocked, KubeError
+
+    async def cancellable() -> None:
+        task = asyncio.ensure_future(work)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        await task
+
+    try:
+        asyncio.run(cancellable())
+    except (Blocked, KubeError, OSError) as error:
+        complain(error)
+        return 1
+    except asyncio.CancelledError:
+        pass
+    return 0
 
 
 def complain(problem: object) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from jackstay.cli import gateway, hotplug, ipam, mesh, peerpods
+from jackstay.cli import connect, gateway, hotplug, ipam, mesh, peerpods
 from jackstay.cli.common import Wiring, election_flags, process_flags, serve, webhook_flags
 from jackstay.cli.flags import command, names, option
 from jackstay.cli.node import node_flags
@@ -20,8 +20,9 @@ _MANAGER = {
     "gateway": gateway.MANAGER,
     "mesh": mesh.MANAGER,
     "peerpods": peerpods.MANAGER,
+    "connect": connect.MANAGER,
 }
-_AGENT = {"hotplug": hotplug.AGENT, "gateway": gateway.AGENT}
+_AGENT = {"hotplug": hotplug.AGENT, "gateway": gateway.AGENT, "connect": connect.AGENT}
 
 
 def register(commands: "Commands") -> None:
@@ -33,6 +34,7 @@ def register(commands: "Commands") -> None:
     gateway.flags_of_manager(manager.add_argument_group("gateway"))
     mesh.flags_of_manager(manager.add_argument_group("mesh"))
     peerpods.flags_of_manager(manager.add_argument_group("peerpods"))
+    connect.flags_of_manager(manager.add_argument_group("connect, which runs only if --only names it"))
 
     agent = _role(commands, "agent", "run the controllers of one node", _AGENT)
     process_flags(agent, probes=":9847", metrics=":9846")
@@ -47,7 +49,7 @@ def _role(commands: "Commands", role: str, summary: str, parts: Mapping[str, Wir
         "only",
         "the parts to run",
         type=partial(_parts, role, parts),
-        default=",".join(parts),
+        default=",".join(name for name in parts if name != "connect"),
         metavar="PART,...",
     )
     return parser

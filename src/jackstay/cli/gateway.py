@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import jackstay
+from jackstay.cli import connect, tenants
 from jackstay.cli.common import Wiring, complain, election_flags, process_flags, serve
 from jackstay.cli.flags import Flags, command, endpoint, grpc_address, option, pairs, positive, switch
 from jackstay.cli.node import node_flags
@@ -18,7 +19,7 @@ _CONFIG_FOLDERS = ("/opt/acnodal/etc", "~/.config/acnodal", "~/.acnodal")
 
 
 def register(commands: "Commands") -> None:
-    parser = command(commands, "gateway", "run one half of the gateway alone, as EPIC's manager")
+    parser = command(commands, "gateway", "run a piece of the gateway alone, add tenants, or attach to a remote gateway")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     roles = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
@@ -27,6 +28,12 @@ def register(commands: "Commands") -> None:
     flags_of_manager(manager)
     agent = _role(roles, "node-agent", "run the gateway's controller of one node", AGENT)
     node_flags(agent, name=os.environ.get("EPIC_NODE_NAME") or os.environ.get("NODE_NAME"))
+    adhoc = _role(roles, "adhoc-agent", "end a host's tunnels, with the gateway's own kubeconfig", Wiring(_wire_adhoc), metrics="0")
+    adhoc.add_argument("--ip-address", "-i", help="this host's, as its slices give it (default: that toward the API server)")
+    adhoc.add_argument("--nic", "-n", help="ignored: the route to each gateway node decides")
+    option(adhoc, "account-name", "whose gateways to serve", default="root", metavar="NAME")
+    tenants.register(roles)
+    connect.register(roles)
 
 
 def flags_of_manager(flags: Flags) -> None:
@@ -51,7 +58,7 @@ def flags_of_manager(flags: Flags) -> None:
     )
 
 
-def _role(roles: "Commands", name: str, summary: str, wiring: Wiring) -> argparse.ArgumentParser:
+def _role(roles: "Commands", name: str, summary: str, wiring: Wiring, metrics: str = ":8080") -> argparse.ArgumentParser:
     def run(given: argparse.Namespace) -> int:
         try:
             fallbacks = _fallbacks(parser, given.config)
@@ -64,7 +71,7 @@ def _role(roles: "Commands", name: str, summary: str, wiring: Wiring) -> argpars
         return serve({"gateway": wiring}, args)
 
     parser = command(roles, name, summary, run)
-    process_flags(parser, probes="0", metrics=":8080")
+    process_flags(parser, probes="0", metrics=metrics)
     switch(parser, "debug", "as --log-level=debug")
     option(
         parser,
@@ -115,6 +122,13 @@ async def _wire_agent(part: "Part", args: argparse.Namespace) -> None:
     gateway.setup_agent(
         part, gateway.AgentSettings(args.node_name, args.host_root, host_path(args.host_root, args.cri_socket))
     )
+
+
+async def _wire_adhoc(part: "Part", args: argparse.Namespace) -> None:
+    from jackstay.gateway.connect.agent import setup_adhoc_agent
+    from jackstay.gateway.connect.expose import own_address
+
+    setup_adhoc_agent(part, args.account_name, args.ip_address or own_address(part.cluster.session.credentials.server))
 
 
 MANAGER = Wiring(_wire_manager, lease="1cb3972f.acnodal.io", api_group="epic.acnodal.io")

@@ -23,6 +23,7 @@ def setup(part: Part, settings: Settings | None = None) -> None:
     """Add the cluster-wide controllers to a part, and the xDS server, which runs on every replica."""
     # Each half imports its own: Envoy's messages alone take 20 MiB.
     from jackstay.gateway.manager.balancers import BalancerReconciler
+    from jackstay.gateway.manager.credentials import Credentials
     from jackstay.gateway.manager.leftovers import clear_leftovers
     from jackstay.gateway.model.graph import Graph
     from jackstay.gateway.manager.projection import Projection
@@ -35,8 +36,9 @@ def setup(part: Part, settings: Settings | None = None) -> None:
     settings = settings or Settings()
     graph, tenancy, workloads = Graph(part.cluster), Tenancy(part.cluster), Workloads(part.cluster)
     projection = Projection(graph, tenancy)
-    Discovery(part, workloads, projection, settings.xds_address)
-    proxies = ProxyReconciler(part, settings, graph, tenancy, workloads, projection)
+    credentials = Credentials(part.replica)
+    Discovery(part, workloads, projection, credentials, settings)
+    proxies = ProxyReconciler(part, settings, graph, tenancy, workloads, projection, credentials)
     Reporter(part, graph, tenancy, projection, proxies.ledger)
     BalancerReconciler(part, graph)
     clear_leftovers(part)

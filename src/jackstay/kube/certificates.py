@@ -32,8 +32,8 @@ def authority(name: str, lifetime: timedelta) -> Keypair:
     return _pem(draft.sign(key, hashes.SHA256()), key)
 
 
-def issue(issuer: Keypair, hosts: Iterable[str], lifetime: timedelta) -> Keypair:
-    """Return a server's certificate for these DNS names and IP addresses."""
+def issue(issuer: Keypair, hosts: Iterable[str], lifetime: timedelta, *, client: bool = False) -> Keypair:
+    """Return a server's certificate, or a client's, for these DNS names and IP addresses."""
     key = ec.generate_private_key(ec.SECP256R1())
     signer = serialization.load_pem_private_key(issuer.key, None)
     assert isinstance(signer, ec.EllipticCurvePrivateKey)
@@ -42,7 +42,7 @@ def issue(issuer: Keypair, hosts: Iterable[str], lifetime: timedelta) -> Keypair
         .issuer_name(x509.load_pem_x509_certificate(issuer.certificate).subject)
         .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
         .add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
-        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH if client else ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
     )
     return _pem(draft.sign(signer, hashes.SHA256()), key)
 

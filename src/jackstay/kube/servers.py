@@ -31,10 +31,10 @@ class Endpoint(NamedTuple):
 
 @asynccontextmanager
 async def serving(
-    routes: Iterable[web.RouteDef], endpoint: Endpoint, tls: ssl.SSLContext | None = None
+    routes: Iterable[web.RouteDef], endpoint: Endpoint, tls: ssl.SSLContext | None = None, *, largest: int = _LARGEST_REVIEW
 ) -> AsyncIterator[int]:
     """Serve for the length of the block, and give the port."""
-    app = web.Application(client_max_size=_LARGEST_REVIEW)
+    app = web.Application(client_max_size=largest)
     app.add_routes(routes)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
     await runner.setup()

@@ -29,6 +29,14 @@ def foreign(part: str) -> list[Json]:
     return _crds(import_module(f"jackstay.{part}.api").FOREIGN_KINDS)
 
 
+def gateway_api() -> list[Json]:
+    """Return minimal CRDs for the kinds that `connect` reads."""
+    crds = _crds(import_module("jackstay.gateway.connect.api").MINIMAL_KINDS)
+    for each in crds:  # The API server wants a word on every kind in a group of Kubernetes's own.
+        each["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, a stand-in for the lab"}
+    return crds
+
+
 def everything() -> list[Json]:
     return [each for part in PARTS for each in (*own(part), *foreign(part))]
 

@@ -35,17 +35,12 @@ def find(site: Site) -> Host:
     bare = Host(site.directory / "hub", environment(site))
     if not (init := bare.process("init")):
         return bare
-    namespaces = [Path(f"/proc/{init.pid}/ns/{kind}") for kind in ("net", "mnt")]
-    return Host(bare.directory, bare.environment, (site.cgroup / "hub").entrances, namespaces)
+    return Host(bare.directory, bare.environment, (site.cgroup / "hub").entrances, namespaces_of(init.pid))
 
 
 def create(site: Site) -> Host:
     tools = programs.node_tools()
-    outside = Host(site.directory / "hub", cgroups=(site.cgroup / "hub").create().entrances)
-    outside.start("init", "unshare", "--net", "--mount", "sleep", "infinity")
-    init = outside.process("init")
-    outside.await_daemon("init", lambda: init and Path(f"/proc/{init.pid}/comm").read_text() == "sleep\n")
-
+    start_anchor(Host(site.directory / "hub", cgroups=(site.cgroup / "hub").create().entrances), "--net", "--mount")
     hub = find(site)
     hub.run("mount", "--types=overlay", f"--options=lowerdir={tools}:/usr", "overlay", "/usr")
     ip(
@@ -57,6 +52,19 @@ def create(site: Site) -> Host:
         "link add lab1 up type bridge",
     )
     return hub
+
+
+def start_anchor(outside: Host, *private: str) -> int:
+    """Start a process that does nothing but keep new namespaces alive, and return its ID."""
+    outside.start("init", "unshare", *private, "sleep", "infinity")
+    init = outside.process("init")
+    outside.await_daemon("init", lambda: init and Path(f"/proc/{init.pid}/comm").read_text() == "sleep\n")
+    assert init
+    return init.pid
+
+
+def namespaces_of(pid: int) -> list[Path]:
+    return [Path(f"/proc/{pid}/ns/{kind}") for kind in ("net", "mnt")]
 
 
 def ip(host: Host, *commands: str) -> None:

@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
-from jackstay.lab import definitions, hub, images, programs
+from jackstay.lab import definitions, hub, images, internet, programs
 from jackstay.lab.cgroups import Cgroup
 from jackstay.lab.control_plane import SERVICES, ControlPlane, free_ports
 from jackstay.lab.errors import LabError
 from jackstay.lab.host import Host, Word
+from jackstay.lab.internet import Internet
 from jackstay.lab.node import NODES, Node
 from jackstay.lab.release import Release
 from jackstay.lab.site import Site
@@ -59,6 +60,11 @@ class Lab(ControlPlane):
     @property
     def release(self) -> Release:
         return Release(self)
+
+    def internet(self) -> Internet:
+        """Return the world beyond the lab, in which to add hosts and other labs."""
+        self.apply(*internet.MANIFESTS)
+        return Internet(Site(self.host.directory.parent))
 
     def node(self, name: str) -> Host:
         return Node(Site(self.host.directory.parent), name).host

@@ -191,6 +191,7 @@ _KUBE_PROXY = {
     "kind": "KubeProxyConfiguration",
     "mode": "nftables",
     "clusterCIDR": "10.244.0.0/16",
+    "nodePortAddresses": ["0.0.0.0/0"],
     "nftables": {"minSyncPeriod": "100ms"},
     # The zeros keep it from resizing the machine's connection table.
     "conntrack": {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"},

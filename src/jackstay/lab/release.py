@@ -13,13 +13,13 @@ from jackstay.lab.waiting import wait_for
 
 NAMESPACE = "jackstay-system"
 
-Role = Literal["manager", "agent"]
+Role = Literal["manager", "agent", "tenant-api"]
 
 _REPOSITORY, _, _TAG = images.JACKSTAY.rpartition(":")
 _VALUES = {
     "image": {"repository": _REPOSITORY, "tag": _TAG},
     "manager": {"replicas": 1},
-    "gateway": {"envoyImage": images.ENVOY, "envoyConcurrency": 1},
+    "gateway": {"envoyImage": images.ENVOY, "envoyConcurrency": 1, "tenantApi": {"enabled": True, "replicas": 1}},
     "peerpods": {"adaptorImage": images.ADAPTOR},
 }
 

@@ -14,10 +14,10 @@ def new_server(handlers: Sequence[grpc.GenericRpcHandler], options: Mapping[str,
 
 
 @asynccontextmanager
-async def listening(server: grpc.aio.Server, address: str, *, grace: float | None = None) -> AsyncIterator[int]:
+async def listening(server: grpc.aio.Server, address: str, *, tls: grpc.ServerCredentials | None = None, grace: float | None = None) -> AsyncIterator[int]:
     """Serve on `host:port` for the length of the block, and give the port."""
     try:
-        port = server.add_insecure_port(address)
+        port = server.add_secure_port(address, tls) if tls else server.add_insecure_port(address)
     except RuntimeError:
         raise OSError(f"cannot listen on {address}: the address is in use, or not this host's") from None
     await server.start()

@@ -1,19 +1,28 @@
+- {apiGroups: [epic.acnodal.io], resources: [epics, accounts, lbservicegroups], verbs: [get, list, watch]}
+- {apiGroups: [epic.acnodal.io], resources: [serviceprefixes, loadbalancers, remoteendpoints], verbs: [get, list, watch, patch]}
+# It makes these three for each LoadBalancer.
 - apiGroups: [epic.acnodal.io]
-  resources: [epics, accounts, lbservicegroups, gwroutes, gwendpointslices]
-  verbs: [get, list, watch]
-- {apiGroups: [epic.acnodal.io], resources: [gwproxies, serviceprefixes], verbs: [get, list, watch, patch]}
+  resources: [gwproxies, gwroutes, gwendpointslices]
+  verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [epic.acnodal.io]
   resources:
+    - epics/status
     - accounts/status
     - serviceprefixes/status
     - lbservicegroups/status
     - gwproxies/status
     - gwroutes/status
     - gwendpointslices/status
+    - loadbalancers/status
+    - remoteendpoints/status
   verbs: [patch]
-- {apiGroups: [epic.acnodal.io], resources: [gwproxies/finalizers], verbs: [update]}
-- {apiGroups: [apps], resources: [deployments], verbs: [list, watch, create, patch, delete]}
+- {apiGroups: [epic.acnodal.io], resources: [gwproxies/finalizers, loadbalancers/finalizers], verbs: [update]}
+- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}
-- {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+# Each gateway's certificate is a Secret in its own namespace.
+- {apiGroups: [""], resources: [secrets], verbs: [list, watch, create, patch]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+# To retire EPIC's proxy pods, and take its finalizer off them.
+- {apiGroups: [operator.marin3r.3scale.net], resources: [envoydeployments], verbs: [get, delete]}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}

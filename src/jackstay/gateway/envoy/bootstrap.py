@@ -17,8 +17,9 @@ def bootstrap(
     xds: tuple[str, int],
     probe: tuple[str, int],
     admin_port: int = ADMIN_PORT,
+    certificates: str | None = None,
 ) -> str:
-    """Return the value of Envoy's `--config-yaml`."""
+    """Return the value of Envoy's `--config-yaml`. `certificates` is a folder with ca.crt, tls.crt and tls.key."""
     runtime = {
         # Twice our own limit, since Envoy's RE2 may count a little differently.
         "re2.max_program_size.error_level": 2 * MAX_REGEX_PROGRAM,
@@ -44,7 +45,7 @@ def bootstrap(
                     ],
                 },
             },
-            "static_resources": {"clusters": [_xds_cluster(*xds)], "listeners": [_probe_listener(*probe)]},
+            "static_resources": {"clusters": [_xds_cluster(*xds) | (_mutual_tls(certificates) if certificates else {})], "listeners": [_probe_listener(*probe)]},
         },
         separators=(",", ":"),
     )
@@ -69,6 +70,14 @@ def _xds_cluster(host: str, port: int) -> dict[str, object]:
             }
         },
     }
+
+
+def _mutual_tls(folder: str) -> dict[str, object]:
+    """Any server that the authority vouches for is ours: it gives proxies certificates for clients only."""
+    own = {"certificate_chain": {"filename": f"{folder}/tls.crt"}, "private_key": {"filename": f"{folder}/tls.key"}}
+    common = {"tls_certificates": [own], "validation_context": {"trusted_ca": {"filename": f"{folder}/ca.crt"}}, "alpn_protocols": ["h2"]}
+    context = {"@type": _TYPE + "transport_sockets.tls.v3.UpstreamTlsContext", "common_tls_context": common}
+    return {"transport_socket": {"name": "tls", "typed_config": context}}
 
 
 def _probe_listener(address: str, port: int) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """The aggregated discovery service, in its delta form, over gRPC."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -27,12 +27,21 @@ class Admission:
     report: Callable[[Verdict], None]
 
 
-Admit = Callable[[str, Mapping[str, Any], str], Admission | None]
-"""Decides from an Envoy's node ID, metadata and address what it may read. None turns it away; it will try again."""
+@dataclass(frozen=True)
+class Caller:
+    identities: Sequence[str]
+    """The names in its certificate."""
+    address: str
+    metadata: Mapping[str, Any]
+    """What it says of itself."""
+
+
+Admit = Callable[[Caller], Admission | None]
+"""Decides what an Envoy may read. None turns it away; it will try again."""
 
 
 @asynccontextmanager
-async def serving(address: str, admit: Admit) -> AsyncIterator[int]:
+async def serving(address: str, admit: Admit, tls: grpc.ServerCredentials | None = None) -> AsyncIterator[int]:
     """Serve on `host:port` for the length of the block, and give the port."""
 
     async def converse(
@@ -40,7 +49,8 @@ async def serving(address: str, admit: Admit) -> AsyncIterator[int]:
     ) -> None:
         if (first := await anext(requests, None)) is None:
             return
-        admission = admit(first.node.id, dict(first.node.metadata.items()), caller_of(context.peer()))
+        identities = [name.decode() for name in context.peer_identities() or ()]
+        admission = admit(Caller(identities, caller_of(context.peer()), dict(first.node.metadata.items())))
         if admission is None:
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "this pod is not a proxy of that gateway")
         await _Conversation(admission, context).run(first, requests)
@@ -51,7 +61,7 @@ async def serving(address: str, admit: Admit) -> AsyncIterator[int]:
     service = grpc.method_handlers_generic_handler(
         "envoy.service.discovery.v3.AggregatedDiscoveryService", {"DeltaAggregatedResources": method}
     )
-    async with listening(new_server([service], _OPTIONS), address) as port:
+    async with listening(new_server([service], _OPTIONS), address, tls=tls) as port:
         yield port
 
 

@@ -17,7 +17,7 @@ from jackstay.gateway.api import (
     SliceSpec,
 )
 from jackstay.gateway.model.graph import Graph
-from jackstay.gateway.model.resolve import objection_to
+from jackstay.gateway.model.resolve import fault_of
 from jackstay.kube import Blocked, Condition, InvalidField, Key, Part, Resource, with_conditions
 
 
@@ -82,19 +82,6 @@ class BalancerReconciler:
 
 def proxy_of(balancer: LoadBalancer) -> Key:
     return Key(balancer.namespace, f"lb-{balancer.name[:50].rstrip('.-')}-{_digest(balancer.name)}")
-
-
-def fault_of(endpoint: RemoteEndpoint, balancer: LoadBalancer | None) -> Blocked | None:
-    if not (spec := endpoint.spec):
-        return InvalidField("spec", "is missing")
-    for field, address in (("address", spec.address), ("node-address", spec.node_address or spec.address)):
-        if objection := objection_to(address):
-            return InvalidField(f"spec.{field}", objection)
-    if not balancer:
-        return Blocked(f"the LoadBalancer that its label {OWNING_BALANCER} names does not exist", reason="NoLoadBalancer")
-    if spec.cluster not in balancer.spec.upstream_clusters:
-        return InvalidField("spec.cluster", f"{spec.cluster!r} is not among the upstream-clusters of {balancer.name}")
-    return None
 
 
 def _routes_and_slices(balancer: LoadBalancer, proxy: GWProxy, endpoints: Sequence[RemoteEndpoint]) -> Iterator[Resource]:

@@ -2,15 +2,14 @@
 
 from jackstay.gateway.api import GWProxy
 from jackstay.gateway.envoy.bootstrap import PROBE_PORT, bootstrap
-from jackstay.gateway.model.workloads import GATEWAY, PLUGGED, labels_of
+from jackstay.gateway.model.workloads import GATEWAY, PLUGGED, labels_of, workload_name
 from jackstay.gateway.settings import Settings
 from jackstay.kube.core import Deployment
 
 
 def deployment_of(proxy: GWProxy, image: str, settings: Settings) -> Deployment:
     config = bootstrap(
-        f"{proxy.namespace}.{proxy.name}", {"pod": "$(POD)"}, settings.xds_service, ("$(POD_IP)", PROBE_PORT)
-    )
+        f"{proxy.namespace}.{proxy.name}", {"namespace": proxy.namespace, "pod": "$(POD)"}, settings.xds_service, ("$(POD_IP)", PROBE_PORT), certificates="/certificates")
     probe = {"httpGet": {"port": PROBE_PORT}}
     envoy = {
         "name": "envoy",
@@ -29,6 +28,7 @@ def deployment_of(proxy: GWProxy, image: str, settings: Settings) -> Deployment:
             {"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
             {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
         ],
+        "volumeMounts": [{"name": "certificates", "mountPath": "/certificates", "readOnly": True}],
         "readinessProbe": {**probe, "periodSeconds": 1},
         "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
         "securityContext": {
@@ -42,6 +42,7 @@ def deployment_of(proxy: GWProxy, image: str, settings: Settings) -> Deployment:
     apart = {"labelSelector": selector, "topologyKey": "kubernetes.io/hostname"}
     pod = {
         "containers": [envoy],
+        "volumes": [{"name": "certificates", "secret": {"secretName": workload_name(proxy)}}],
         "readinessGates": [{"conditionType": PLUGGED}],
         "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}},
         "nodeSelector": dict(settings.node_selector),
@@ -56,7 +57,7 @@ def deployment_of(proxy: GWProxy, image: str, settings: Settings) -> Deployment:
         },
     }
     return Deployment(
-        metadata=proxy.child(f"gateway-{proxy.name}", labels=labels_of(proxy)),
+        metadata=proxy.child(workload_name(proxy), labels=labels_of(proxy)),
         spec={
             "replicas": proxy.spec.envoy_replica_count,
             "selector": selector,

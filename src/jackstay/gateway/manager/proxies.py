@@ -13,6 +13,7 @@ from jackstay.gateway.tunnel.pings import PORT
 from jackstay.kube import AlreadyExists
 from jackstay.kube.core import Secret
 from jackstay.gateway.manager.addresses import AddressLedger
+from jackstay.gateway.manager.credentials import Credentials
 from jackstay.gateway.manager.deployment import deployment_of
 from jackstay.gateway.manager.projection import Projection
 from jackstay.gateway.manager.tenancy import Parents, Tenancy
@@ -27,7 +28,7 @@ from jackstay.net.addresses import parse_address
 
 class ProxyReconciler:
     def __init__(
-        self, part: Part, settings: Settings, graph: Graph, tenancy: Tenancy, workloads: Workloads, projection: Projection
+        self, part: Part, settings: Settings, graph: Graph, tenancy: Tenancy, workloads: Workloads, projection: Projection, credentials: Credentials
     ) -> None:
         self._cluster = part.cluster
         self._settings = settings
@@ -35,6 +36,7 @@ class ProxyReconciler:
         self._workloads = workloads
         self._projection = projection
         self.ledger = AddressLedger(workloads.proxies, part.cluster.cache(LoadBalancer))
+        self._credentials = credentials
         self._planner = TunnelPlanner(workloads.proxies, tenancy)
         self._keys = Keys(part.cluster)
 
@@ -42,7 +44,7 @@ class ProxyReconciler:
         self._in_namespace = proxies.index(lambda proxy: [proxy.namespace])
         self._waiting = proxies.index(lambda proxy: [not proxy.status.public])
         self._controller = controller = part.control(proxies, self._reconcile, condition="Accepted")
-        controller.finalizer(FINALIZER, self._retire).when_gone(self._forget).owns(workloads.deployments)
+        controller.finalizer(FINALIZER, self._retire).when_gone(self._forget).owns(workloads.deployments).owns(credentials.secrets)
         controller.watches(workloads.pods, lambda pod: [gateway_named_by(pod)])
         controller.watches(
             workloads.replica_sets, lambda each: [gateway_named_by(each)], on=lambda each: each.controller
@@ -95,6 +97,8 @@ class ProxyReconciler:
 
         singleton = self._tenancy.singleton
         image = parents.group.spec.envoy_image or (singleton and singleton.spec.envoy_image) or self._settings.envoy_image
+        if secret := await self._credentials.secret_for(proxy):
+            await self._cluster.apply(secret)
         await self._cluster.ensure(deployment_of(proxy, image, self._settings))
         if singleton and singleton.status.current_tunnel_id < self._planner.last_id:
             # EPIC goes on from this counter, if it is ever put back.

@@ -1,12 +1,16 @@
 """Decides which Envoy may read which configuration, and records on its pod what it made of it."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
+import grpc
 import msgspec
 
-from jackstay.gateway.envoy.server import Admission, serving
+from jackstay.gateway.envoy.server import Admission, Caller, serving
+from jackstay.gateway.manager.credentials import Credentials, identity_of
+from jackstay.gateway.settings import Settings
 from jackstay.gateway.envoy.stream import Verdict
 from jackstay.gateway.manager.projection import Projection
 from jackstay.gateway.model.workloads import Workloads
@@ -19,20 +23,27 @@ _COALESCE = 0.2
 
 
 class Discovery:
-    def __init__(self, part: Part, workloads: Workloads, projection: Projection, address: str) -> None:
+    def __init__(self, part: Part, workloads: Workloads, projection: Projection, credentials: Credentials, settings: Settings) -> None:
         self._part = part
         self._workloads = workloads
         self._projection = projection
         self._unrecorded: dict[Key, Verdict] = {}
         self._recorder = part.control(workloads.pods, self._record, name="envoy-verdicts", everywhere=True)
         self._recorder.on(lambda _: None).when_gone(self._forget)
-        part.serve(lambda: serving(address, self._admit))
 
-    def _admit(self, node_id: str, metadata: Mapping[str, Any], caller: str) -> Admission | None:
-        namespace, _, name = node_id.partition(".")
-        pod = self._workloads.pods.get(Key(namespace, str(metadata.get("pod"))))
-        proxy = pod and pod.has_address(caller) and self._workloads.proxy_of(pod)
-        if pod and proxy and proxy.name == name and (config := self._projection.config_of(proxy.key)):
+        @asynccontextmanager
+        async def server() -> AsyncIterator[None]:
+            own, trusted = await credentials.for_server(settings.xds_service[0])
+            tls = grpc.ssl_server_credentials([(own.key, own.certificate)], trusted, require_client_auth=True)
+            async with serving(settings.xds_address, self._admit, tls):
+                yield
+
+        part.serve(server)
+
+    def _admit(self, caller: Caller) -> Admission | None:
+        pod = self._workloads.pods.get(Key(str(caller.metadata.get("namespace")), str(caller.metadata.get("pod"))))
+        proxy = pod and pod.has_address(caller.address) and self._workloads.proxy_of(pod)
+        if pod and proxy and identity_of(proxy) in caller.identities and (config := self._projection.config_of(proxy.key)):
             return Admission(config.snapshot, partial(self._heard, pod.key))
         return None
 

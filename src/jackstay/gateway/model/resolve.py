@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import re2
 
-from jackstay.gateway.api import GWEndpointSlice, GWProxy, GWRoute
+from jackstay.gateway.api import OWNING_BALANCER, GWEndpointSlice, GWProxy, GWRoute, LoadBalancer, RemoteEndpoint
 from jackstay.gateway.envoy.bootstrap import ADMIN_PORT, MAX_REGEX_PROGRAM, PROBE_PORT
 from jackstay.gateway.model import specs
 from jackstay.gateway.model.remotes import STAND_INS
@@ -110,6 +110,19 @@ def check_slice(each: GWEndpointSlice) -> None:
     for position, endpoint in enumerate(each.spec.endpoints):
         for objection in filter(None, map(objection_to, endpoint.addresses)):
             raise InvalidField(f"spec.endpoints[{position}].addresses", f"{objection}; the other endpoints are used")
+
+
+def fault_of(endpoint: RemoteEndpoint, balancer: LoadBalancer | None) -> Blocked | None:
+    if not (spec := endpoint.spec):
+        return InvalidField("spec", "is missing")
+    for field, address in (("address", spec.address), ("node-address", spec.node_address or spec.address)):
+        if objection := objection_to(address):
+            return InvalidField(f"spec.{field}", objection)
+    if not balancer:
+        return Blocked(f"the LoadBalancer that its label {OWNING_BALANCER} names does not exist", reason="NoLoadBalancer")
+    if spec.cluster not in balancer.spec.upstream_clusters:
+        return InvalidField("spec.cluster", f"{spec.cluster!r} is not among the upstream-clusters of {balancer.name}")
+    return None
 
 
 def objection_to(text: str) -> str | None:

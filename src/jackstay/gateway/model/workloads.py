@@ -26,6 +26,10 @@ class ReplicaSet(Resource):
     api = Api("apps/v1", "ReplicaSet", "replicasets")
 
 
+def workload_name(proxy: GWProxy) -> str:
+    return f"gateway-{proxy.name}"
+
+
 def labels_of(proxy: GWProxy) -> dict[str, str]:
     return {
         "app.kubernetes.io/part-of": "epic",

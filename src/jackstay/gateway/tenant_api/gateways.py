@@ -1,0 +1,201 @@
+"""Accounts, groups, proxies, routes and slices. A handler's docstring is its line in the OpenAPI description."""
+
+import hashlib
+from base64 import b64encode
+
+import msgspec
+from aiohttp import web
+
+from jackstay.gateway.api import (
+    OWNING_ACCOUNT,
+    OWNING_GROUP,
+    OWNING_PREFIX,
+    Account,
+    ClientRef,
+    GWEndpointSlice,
+    GWProxy,
+    GWRoute,
+    LBServiceGroup,
+    LoadBalancer,
+    ProxySpec,
+    PublicPort,
+    RouteSpec,
+    SliceSpec,
+)
+from jackstay.gateway.model.graph import parents_of
+from jackstay.gateway.tenant_api.calls import Call, Refusal, answer, deleted, duplicate, see, showing
+from jackstay.gateway.tenant_api.wire import ClusterState, GatewayState
+from jackstay.gateway.tunnel.client import Link
+from jackstay.gateway.tunnel.keys import Keys
+from jackstay.gateway.tunnel.pings import PORT
+from jackstay.kube import AlreadyExists, Json, Model, find_condition
+
+_PATIENCE = 25
+
+
+class ProxyRequest(Model):
+    """All of a proxy that is the caller's to set."""
+
+    client_ref: ClientRef = ClientRef()
+    public_ports: tuple[PublicPort, ...] = msgspec.field(default=(), name="public-ports")
+    gateway: Json = {}
+
+
+async def get_account(call: Call) -> web.Response:
+    """Read the account."""
+    account = await call.require(Account, call.account)
+    return showing("account", account, self=call.link(), create_route=call.link("routes"), create_slice=call.link("slices"))
+
+
+async def get_group(call: Call) -> web.Response:
+    """Read a group."""
+    group, here = await call.require(LBServiceGroup, call["group"]), ("groups", call["group"])
+    creates = {"create_proxy": call.link(*here, "proxies"), "create_service": call.link(*here, "services")}
+    return showing("group", group, self=call.link(*here), account=call.link(), **creates)
+
+
+async def post_proxy(call: Call) -> web.Response:
+    """Create a gateway, and answer once it has its address. If it exists, share it (409)."""
+    group, asked = await call.require(LBServiceGroup, call["group"]), await call.body(ProxyRequest, "proxy", "spec")
+    client = asked.client_ref
+    spec = ProxySpec(client_ref=client, display_name=client.name, public_ports=asked.public_ports, gateway=asked.gateway, sharers=(client.cluster_id,))
+    try:
+        proxy = await call.create(GWProxy, client.uid, labels_under(call, group), spec)
+    except AlreadyExists:
+        proxy = await call.require(GWProxy, client.uid)
+        if proxy.deleting:
+            raise Refusal(500, f"the gateway {proxy.name} is still being deleted") from None
+        # EPIC's clients may all have one cluster ID, and each asks once. Ours name themselves, and may ask again.
+        if not (call.request.query.get("cluster") and client.cluster_id in sharers_of(proxy)):
+            await _edit(call, proxy, sharers=(*sharers_of(proxy), client.cluster_id))
+        await await_address(call, proxy, made_here=False)
+        return duplicate(call.link("proxies", proxy.name))
+    await await_address(call, proxy, made_here=True)
+    return see(call.link("proxies", proxy.name))
+
+
+async def get_proxy(call: Call, keys: Keys) -> web.Response:
+    """Read a gateway, with its tunnels in EPIC's formats."""
+    proxy = await call.require(GWProxy, call["name"])
+    shown = proxy.replace(spec=proxy.spec.replace(tunnel_key=b64encode(keys.of_epic(proxy)).decode()))
+    group = call.link("groups", proxy.metadata.labels.get(OWNING_GROUP, ""))
+    return showing("proxy", shown, self=call.link("proxies", proxy.name), group=group)
+
+
+async def put_proxy(call: Call) -> web.Response:
+    """Replace a gateway's listeners."""
+    proxy, asked = await call.require(GWProxy, call["name"]), await call.body(ProxyRequest, "proxy", "spec")
+    await _edit(call, proxy, public_ports=asked.public_ports, gateway=asked.gateway)
+    return see(call.link("proxies", proxy.name))
+
+
+async def delete_proxy(call: Call) -> web.Response:
+    """Stop sharing a gateway, as `?cluster=ID`. It is deleted with its last sharer."""
+    if proxy := await call.find(GWProxy, call["name"]):
+        sharers, leaving = list(sharers_of(proxy)), call.request.query.get("cluster")
+        if leaving is None:  # EPIC's clients do not say who they are. One that has no routes left is likeliest.
+            active = {each.spec.client_ref.cluster_id for each in call.all(GWRoute) if proxy.key in parents_of(each)}
+            leaving = min(sharers, key=active.__contains__)
+        if leaving in sharers:
+            sharers.remove(leaving)
+        await (_edit(call, proxy, sharers=tuple(sharers)) if sharers else call.cluster.delete(proxy))
+    return deleted()
+
+
+async def post_member(call: Call) -> web.Response:
+    """Create a route or a slice, named by its clientRef.uid."""
+    name, kind = _member(call)
+    spec = await _member_spec(call, None)
+    link = call.link(f"{name}s", spec.client_ref.uid)
+    try:
+        await call.create(kind, spec.client_ref.uid, {OWNING_ACCOUNT: call.account}, spec)
+    except AlreadyExists:
+        return duplicate(link)
+    return see(link)
+
+
+async def get_member(call: Call) -> web.Response:
+    """Read a route or a slice."""
+    name, kind = _member(call)
+    return showing(name, await call.require(kind, call["name"]), self=call.link(f"{name}s", call["name"]))
+
+
+async def put_member(call: Call) -> web.Response:
+    """Replace the spec of a route or a slice."""
+    name, kind = _member(call)
+    old = await call.require(kind, call["name"])
+    await call.cluster.change(old, old.replace(spec=await _member_spec(call, old)))
+    return see(call.link(f"{name}s", old.name))
+
+
+async def delete_member(call: Call) -> web.Response:
+    """Delete a route or a slice."""
+    if found := await call.find(_member(call)[1], call["name"]):
+        await call.cluster.delete(found)
+    return deleted()
+
+
+async def get_cluster(call: Call, keys: Keys) -> web.Response:
+    """Read all that a cluster has registered, with its signed tunnels. With `?after=VERSION`, wait for a change."""
+    if after := call.request.query.get("after"):
+        await call.store.wait(call.namespace, lambda: _state_of(call, keys).version != after, _PATIENCE)
+    return answer(_state_of(call, keys))
+
+
+def labels_under(call: Call, group: LBServiceGroup) -> dict[str, str]:
+    return {OWNING_ACCOUNT: call.account, OWNING_GROUP: group.name, OWNING_PREFIX: group.metadata.labels.get(OWNING_PREFIX, "")}
+
+
+def sharers_of(proxy: GWProxy) -> tuple[str, ...]:
+    return proxy.spec.sharers or (proxy.spec.client_ref.cluster_id,)
+
+
+async def await_address(call: Call, subject: GWProxy | LoadBalancer, *, made_here: bool) -> None:
+    """Clients copy the address and the DNS name from their first read, so neither may be missing then."""
+
+    def outcome() -> str | bool:
+        current = call.cached(type(subject), subject.name) or subject
+        accepted = find_condition(current.status.conditions, "Accepted")
+        if accepted and current.spec.public_address and current.spec.endpoints:
+            return True
+        return accepted.message if accepted and accepted.status == "False" else False
+
+    await call.store.wait(call.namespace, outcome, _PATIENCE)
+    if (problem := outcome()) is not True:
+        if made_here:
+            await call.cluster.delete(subject)
+        raise Refusal(500, problem or "IP address allocation failed: the gateway's manager does not answer")
+
+
+async def _edit(call: Call, proxy: GWProxy, **changes: object) -> None:
+    await call.cluster.change(proxy, proxy.replace(spec=proxy.spec.replace(**changes)))
+
+
+def _member(call: Call) -> tuple[str, type[GWRoute | GWEndpointSlice]]:
+    return ("route", GWRoute) if call.request.path.split("/")[5] == "routes" else ("slice", GWEndpointSlice)
+
+
+async def _member_spec(call: Call, old: GWRoute | GWEndpointSlice | None) -> RouteSpec | SliceSpec:
+    if _member(call)[1] is GWRoute:
+        return await call.body(RouteSpec, "route", "spec")
+    spec, account = await call.body(SliceSpec, "slice", "spec"), await call.require(Account, call.account)
+    if not spec.signed and (account.spec.signed_only or (isinstance(old, GWEndpointSlice) and old.spec.signed)):
+        raise Refusal(500, "only signed tunnels are allowed here; use `jackstay gateway connect` or `expose`")
+    return spec.replace(metadata={})
+
+
+def _state_of(call: Call, keys: Keys) -> ClusterState:
+    cluster = call["cluster"]
+
+    def gateway(proxy: GWProxy) -> GatewayState:
+        ours = (each for each in proxy.status.tunnels if each.signed and each.cluster == cluster and proxy.status.ipv4)
+        links = (Link(each.id, each.node, each.gateway, PORT, proxy.status.ipv4 or "", keys.of(proxy, each)) for each in ours)
+        dns_name = proxy.spec.endpoints[0].dns_name if proxy.spec.endpoints else ""
+        return GatewayState(address=proxy.spec.public_address, dns_name=dns_name, conditions=proxy.status.conditions, links=tuple(links))
+
+    state = ClusterState(
+        proxies={each.name: gateway(each) for each in call.all(GWProxy) if cluster in each.spec.sharers and not each.deleting},
+        routes={each.name: each.status.conditions for each in call.all(GWRoute) if each.spec.client_ref.cluster_id == cluster},
+        slices=tuple(sorted(each.name for each in call.all(GWEndpointSlice) if each.spec.client_ref.cluster_id == cluster)),
+    )
+    return state.replace(version=hashlib.sha256(msgspec.json.encode(state, order="sorted")).hexdigest()[:16])

@@ -1,0 +1,97 @@
+"""Networks beyond a lab: hosts and whole clusters, each behind a NAT, with the lab host as their router."""
+
+from dataclasses import dataclass
+from itertools import count
+
+from jackstay.lab import hub
+from jackstay.lab.host import Host
+from jackstay.lab.node import NODES, Node
+from jackstay.lab.site import Site
+
+ROUTER = "198.51.100.1"
+"""On the nodes' second switch. Clients cannot use the first, since another lab has the same addresses."""
+
+TENANT_API = "https://198.51.100.11:30443"
+PRIVATE_ADDRESS = "192.168.0.2"
+"""Every plain host has this one."""
+
+_SITES = "203.0.113.0/24"
+_SINGLETON = {
+    "apiVersion": "epic.acnodal.io/v1",
+    "kind": "EPIC",
+    "metadata": {"namespace": "epic", "name": "epic"},
+    "spec": {"base": {"gue-ingress-nics": ["eth1"]}},
+}
+MANIFESTS = ({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "epic"}}, _SINGLETON)
+"""Have the lab's gateways take tunnels on `eth1`."""
+
+
+@dataclass(frozen=True)
+class Nat:
+    """A router with the link `wan`, which hides all behind it and lets in only replies."""
+
+    host: Host
+    number: int
+
+    def translate(self, offset: int = 2, ports: str = "30000-39999") -> None:
+        """Come up afresh, with another address and other ports, and no memory of connections."""
+        network, address = (f"203.0.113.{self.number * 8 + each}" for each in (1, offset))
+        hub.ip(self.host, "address flush dev wan", f"address add {address}/29 dev wan", "link set wan up", f"route replace default via {network}")
+        # Losing its address makes the kernel forget what it had translated.
+        rules = f"""
+            table ip edge
+            delete table ip edge
+            table ip edge {{
+                chain out {{
+                    type nat hook postrouting priority srcnat
+                    oifname wan meta l4proto {{ tcp, udp }} masquerade to :{ports}
+                }}
+                chain in {{
+                    type filter hook prerouting priority filter
+                    iifname wan ct state new drop
+                }}
+            }}
+        """
+        self.host.run("nft", "--file", "-", stdin=rules)
+        self.host.run("tee", "/proc/sys/net/ipv4/ip_forward", stdin="1")
+
+    def cut(self) -> None:
+        hub.ip(self.host, "link set wan down")
+
+
+class Internet:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self.router = hub.find(site)
+        if ROUTER not in self.router.run("ip", "address", "show", "lab1"):
+            hub.ip(self.router, f"address add {ROUTER}/24 dev lab1")
+            self.router.run("tee", "/proc/sys/net/ipv4/ip_forward", stdin="1")
+            for name in NODES:
+                node = Node(site, name)
+                hub.ip(node.host, f"address add 198.51.100.1{name[1:]}/24 dev eth1", f"route add {_SITES} via {ROUTER}")
+
+    def attach(self, edge: Host) -> Nat:
+        """Make a host, such as that of another lab, the NAT of whatever is behind it."""
+        links = self.router.run("ip", "-brief", "link")
+        number = next(n for n in count() if f"site{n}@" not in links)
+        link = f"link add site{number} up type veth peer name wan netns {_pid(edge)}"
+        hub.ip(self.router, link, f"address add 203.0.113.{number * 8 + 1}/29 dev site{number}")
+        (nat := Nat(edge, number)).translate()
+        return nat
+
+    def plain_host(self, name: str) -> tuple[Host, Nat]:
+        """Add a host behind a NAT of its own. Both see this machine's files, and go with the lab."""
+        host, edge = self._namespace(name), self._namespace(f"{name}-nat")
+        hub.ip(edge, f"link add lan up type veth peer name eth0 netns {_pid(host)}", "address add 192.168.0.1/24 dev lan")
+        hub.ip(host, "link set lo up", "link set eth0 up", f"address add {PRIVATE_ADDRESS}/24 dev eth0", "route add default via 192.168.0.1")
+        return host, self.attach(edge)
+
+    def _namespace(self, name: str) -> Host:
+        router = self.router
+        outside = Host(router.directory / "hosts" / name, router.environment, router.cgroups, router.namespaces)
+        pid = hub.start_anchor(outside, "--net")
+        return Host(outside.directory, router.environment, router.cgroups, hub.namespaces_of(pid))
+
+
+def _pid(host: Host) -> int:
+    return int(host.namespaces[0].parts[2])
