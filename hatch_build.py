@@ -12,5 +12,7 @@ class CompileTunnel(BuildHookInterface):
         source = Path("src/jackstay/gateway/tunnel/tunnel.c")
         target = source.with_suffix(".o")
         flags = ("-target", "bpfel-freestanding", "-O2", "-g", "-Wall", "-Werror", "-fdebug-compilation-dir=.")
-        subprocess.run([sys.executable, "-m", "ziglang", "cc", *flags, "-c", source, "-o", target], check=True, cwd=self.root)
+        subprocess.run(
+            [sys.executable, "-m", "ziglang", "cc", *flags, "-c", source, "-o", target], check=True, cwd=self.root
+        )
         build_data["artifacts"].append(str(target))

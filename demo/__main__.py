@@ -5,7 +5,7 @@ import os
 import sys
 import time
 
-from demo import gateway, hotplug, ipam, mesh, peerpods
+from demo import gateway, hotplug, ipam, mesh, peerpods, tunnel
 from demo.stage import EXAMPLES
 from jackstay.lab import Lab, LabError, wait_for
 
@@ -30,7 +30,7 @@ def main() -> int:
     print(f"\nAll five parts were seen at work, in {time.monotonic() - began:.0f} s.")
     if keep:
         print("The lab is still up. Try:")
-        for scene in SCENES.values():
+        for scene in (*SCENES.values(), tunnel):
             print(f"  .venv/bin/jackstay lab exec -- {scene.TRY_NEXT}")
         print("  .venv/bin/jackstay lab down")
     return 0
@@ -42,6 +42,8 @@ def _play(lab: Lab) -> None:
     for name, scene in SCENES.items():
         print(f"\n{scene.__doc__} (examples/{name}.yaml)", flush=True)
         scene.show(lab)
+    print(f"\n{tunnel.__doc__}", flush=True)
+    tunnel.show(lab)
 
 
 if __name__ == "__main__":

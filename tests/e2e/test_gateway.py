@@ -63,7 +63,9 @@ async def test_a_pod_that_only_has_the_labels_gets_neither_the_address_nor_the_c
     # It even has the real pod's certificate, and claims to be it.
     envoy["args"] = [argument.replace("$(POD)", real.name) for argument in envoy["args"]]
     labels = {key: value for key, value in real.metadata.labels.items() if key != "pod-template-hash"}
-    impostor = await create_pod(admin, shop.namespace, "impostor", metadata={"labels": labels}, containers=[envoy], volumes=spec["volumes"])
+    impostor = await create_pod(
+        admin, shop.namespace, "impostor", metadata={"labels": labels}, containers=[envoy], volumes=spec["volumes"]
+    )
     await until(
         lambda: "not a proxy of that gateway" in lab.kubectl("logs", f"--namespace={shop.namespace}", "impostor"),
         timeout=60,

@@ -1,48 +1,13 @@
 """The cluster-wide half on a real API server, where no pod runs."""
 
 import asyncio
-import itertools
 
 import pytest
 
-from jackstay import gateway
-from jackstay.gateway import Account, GWEndpointSlice, GWProxy, GWRoute, LBServiceGroup, ServicePrefix
-from jackstay.gateway.api import OWNING_ACCOUNT, OWNING_GROUP, OWNING_PREFIX
-from jackstay.kube import Key
-from jackstay.kube.core import Deployment, Namespace
-from jackstay.lab import running
+from jackstay.gateway import GWEndpointSlice, GWProxy, GWRoute
+from jackstay.kube.core import Deployment
+from tests.support.gateway import Tenant
 from tests.support.objects import build, condition, gone, once, settled
-
-_SUBNETS = (f"198.18.{number}." for number in itertools.count())
-
-
-class Tenant:
-    def __init__(self, client, namespace):
-        self.client, self.namespace, self.net = client, namespace, next(_SUBNETS)
-
-    async def set_up(self, last=9, limit=20, **pools):
-        await self.client.apply(Namespace.named(Key("", "epic")))
-        pool = {"subnet": f"{self.net}0/24", "pool": f"{self.net}1-{self.net}{last}", "aggregation": "/32"}
-        self.prefix = await self.client.create(
-            build(ServicePrefix, "epic", self.namespace, spec={"public-pool": pool, **pools})
-        )
-        self.account = await self.client.create(build(Account, self.namespace, "account", spec={"proxyLimit": limit}))
-        labels = {OWNING_ACCOUNT: "account", OWNING_PREFIX: self.namespace}
-        self.group = await self.client.create(
-            build(LBServiceGroup, self.namespace, "group", metadata={"labels": labels})
-        )
-
-    def running(self, client=None):
-        return running(client or self.client, lambda part: gateway.setup(part, gateway.Settings("127.0.0.1:0")))
-
-    def proxy(self, name, **spec):
-        spec = {"public-ports": [{"port": 80}], **spec}
-        return self.client.create(
-            build(GWProxy, self.namespace, name, metadata={"labels": {OWNING_GROUP: "group"}}, spec=spec)
-        )
-
-    async def address_of(self, proxy):
-        return (await once(self.client, proxy, lambda found: found.status.public)).spec.public_address
 
 
 @pytest.fixture
@@ -141,7 +106,14 @@ async def test_a_route_tells_what_it_waits_for(client, tenant):
         )
         await tenant.proxy("shop")
         await condition(client, route, "ResolvedRefs", "BackendNotFound")
-        await client.create(build(GWEndpointSlice, tenant.namespace, "s", spec={"parentRef": {"uid": "web"}, "ports": [{"port": 80}], "endpoints": [{"addresses": ["10.0.0.1"]}]}))
+        await client.create(
+            build(
+                GWEndpointSlice,
+                tenant.namespace,
+                "s",
+                spec={"parentRef": {"uid": "web"}, "ports": [{"port": 80}], "endpoints": [{"addresses": ["10.0.0.1"]}]},
+            )
+        )
         await condition(client, route, "ResolvedRefs", "NoTunnel")
         await client.patch(tenant.account, {"spec": {"backends": "Direct"}})
         await condition(client, route, "ResolvedRefs", "ResolvedRefs")

@@ -56,6 +56,7 @@ def test_the_demo_shows_all_five_and_a_kill_leaves_nothing_of_its_lab(root_user,
         "64 bytes from 10.30.0.",
         "Hello from the catalog",
         "request-id",
+        "Hello from behind a NAT",
         "kata.peerpods.io/vm: 10",
     ):
         assert seen in demo.stdout

@@ -20,9 +20,20 @@ def register(commands: "Commands") -> None:
     election_flags(connect)
     flags_of_manager(connect)
 
-    expose = command(commands, "expose", "publish a port of this host through a remote gateway", lambda args: once(_expose(args)))
-    expose.add_argument("port", type=port, metavar="PORT", help="it must listen on the host's address, not on loopback alone")
-    option(expose, "credentials", "the Secret that `jackstay gateway account` printed", type=Path, required=True, metavar="FILE")
+    expose = command(
+        commands, "expose", "publish a port of this host through a remote gateway", lambda args: once(_expose(args))
+    )
+    expose.add_argument(
+        "port", type=port, metavar="PORT", help="it must listen on the host's address, not on loopback alone"
+    )
+    option(
+        expose,
+        "credentials",
+        "the Secret that `jackstay gateway account` printed",
+        type=Path,
+        required=True,
+        metavar="FILE",
+    )
     option(expose, "protocol", "what the port speaks", type=str.lower, choices=("http", "tcp", "udp"), default="tcp")
     option(expose, "public-port", "the gateway's port, if not the same", type=port, metavar="PORT")
     option(expose, "name", "the gateway's name; hosts that give the same one share it", metavar="NAME")
@@ -30,8 +41,20 @@ def register(commands: "Commands") -> None:
 
 
 def flags_of_manager(flags: Flags) -> None:
-    option(flags, "credentials-secret", "the Secret in our namespace that `account` printed", default="jackstay-gateway", metavar="NAME")
-    option(flags, "cluster-name", "tells this cluster from the account's others (default: its kube-system UID)", default="", metavar="NAME")
+    option(
+        flags,
+        "credentials-secret",
+        "the Secret in our namespace that `account` printed",
+        default="jackstay-gateway",
+        metavar="NAME",
+    )
+    option(
+        flags,
+        "cluster-name",
+        "tells this cluster from the account's others (default: its kube-system UID)",
+        default="",
+        metavar="NAME",
+    )
 
 
 async def _expose(args: argparse.Namespace) -> None:

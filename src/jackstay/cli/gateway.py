@@ -19,7 +19,9 @@ _CONFIG_FOLDERS = ("/opt/acnodal/etc", "~/.config/acnodal", "~/.acnodal")
 
 
 def register(commands: "Commands") -> None:
-    parser = command(commands, "gateway", "run a piece of the gateway alone, add tenants, or attach to a remote gateway")
+    parser = command(
+        commands, "gateway", "run a piece of the gateway alone, add tenants, or attach to a remote gateway"
+    )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     roles = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
@@ -28,8 +30,16 @@ def register(commands: "Commands") -> None:
     flags_of_manager(manager)
     agent = _role(roles, "node-agent", "run the gateway's controller of one node", AGENT)
     node_flags(agent, name=os.environ.get("EPIC_NODE_NAME") or os.environ.get("NODE_NAME"))
-    adhoc = _role(roles, "adhoc-agent", "end a host's tunnels, with the gateway's own kubeconfig", Wiring(_wire_adhoc), metrics="0")
-    adhoc.add_argument("--ip-address", "-i", help="this host's, as its slices give it (default: that toward the API server)")
+    adhoc = _role(
+        roles,
+        "adhoc-agent",
+        "end a host's tunnels, with the gateway's own kubeconfig",
+        Wiring(_wire_adhoc),
+        metrics="0",
+    )
+    adhoc.add_argument(
+        "--ip-address", "-i", help="this host's, as its slices give it (default: that toward the API server)"
+    )
     adhoc.add_argument("--nic", "-n", help="ignored: the route to each gateway node decides")
     option(adhoc, "account-name", "whose gateways to serve", default="root", metavar="NAME")
     tenants.register(roles)
@@ -58,7 +68,9 @@ def flags_of_manager(flags: Flags) -> None:
     )
 
 
-def _role(roles: "Commands", name: str, summary: str, wiring: Wiring, metrics: str = ":8080") -> argparse.ArgumentParser:
+def _role(
+    roles: "Commands", name: str, summary: str, wiring: Wiring, metrics: str = ":8080"
+) -> argparse.ArgumentParser:
     def run(given: argparse.Namespace) -> int:
         try:
             fallbacks = _fallbacks(parser, given.config)

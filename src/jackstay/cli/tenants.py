@@ -14,16 +14,43 @@ if TYPE_CHECKING:
 
 
 def register(commands: "Commands") -> None:
-    server = command(commands, "tenant-api", "serve the REST API for tenants", lambda args: serve({"tenant-api": Wiring(_wire)}, args))
+    server = command(
+        commands,
+        "tenant-api",
+        "serve the REST API for tenants",
+        lambda args: serve({"tenant-api": Wiring(_wire)}, args),
+    )
     process_flags(server, probes=":8081", metrics=":8080")
     option(server, "bind-address", "where to serve it, by TLS", type=endpoint, default=":8443", metavar="HOST:PORT")
-    option(server, "cert-dir", "a folder with tls.crt and tls.key, in place of our own certificate", type=Path, metavar="DIR")
+    option(
+        server,
+        "cert-dir",
+        "a folder with tls.crt and tls.key, in place of our own certificate",
+        type=Path,
+        metavar="DIR",
+    )
 
-    account = command(commands, "account", "create a tenant or a user, and print the Secret that its end needs", lambda args: once(_account(args)))
+    account = command(
+        commands,
+        "account",
+        "create a tenant or a user, and print the Secret that its end needs",
+        lambda args: once(_account(args)),
+    )
     account.add_argument("account", metavar="NAME")
-    option(account, "url", "where the tenant reaches the tenant API, such as https://gateway.example.net:30443", required=True)
+    option(
+        account,
+        "url",
+        "where the tenant reaches the tenant API, such as https://gateway.example.net:30443",
+        required=True,
+    )
     option(account, "user", "the user to add, or to give a new password", default="connect", metavar="NAME")
-    option(account, "group", "the LBServiceGroup for the tenant's gateways; made if it is missing", default="default", metavar="NAME")
+    option(
+        account,
+        "group",
+        "the LBServiceGroup for the tenant's gateways; made if it is missing",
+        default="default",
+        metavar="NAME",
+    )
     option(account, "prefix", "the ServicePrefix of a new group, if there are several", default="", metavar="NAME")
     option(account, "system-namespace", "where Jackstay is installed", default="jackstay-system", metavar="NS")
     cluster_flags(account)

@@ -25,12 +25,12 @@ def setup(part: Part, settings: Settings | None = None) -> None:
     from jackstay.gateway.manager.balancers import BalancerReconciler
     from jackstay.gateway.manager.credentials import Credentials
     from jackstay.gateway.manager.leftovers import clear_leftovers
-    from jackstay.gateway.model.graph import Graph
     from jackstay.gateway.manager.projection import Projection
     from jackstay.gateway.manager.proxies import ProxyReconciler
     from jackstay.gateway.manager.status import Reporter
     from jackstay.gateway.manager.tenancy import Tenancy
     from jackstay.gateway.manager.xds import Discovery
+    from jackstay.gateway.model.graph import Graph
     from jackstay.gateway.model.workloads import Workloads
 
     settings = settings or Settings()

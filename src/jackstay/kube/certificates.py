@@ -42,7 +42,10 @@ def issue(issuer: Keypair, hosts: Iterable[str], lifetime: timedelta, *, client:
         .issuer_name(x509.load_pem_x509_certificate(issuer.certificate).subject)
         .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
         .add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
-        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH if client else ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        .add_extension(
+            x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH if client else ExtendedKeyUsageOID.SERVER_AUTH]),
+            critical=False,
+        )
     )
     return _pem(draft.sign(signer, hashes.SHA256()), key)
 

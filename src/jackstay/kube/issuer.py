@@ -38,13 +38,17 @@ class _Definition(Resource):
 class Issuer:
     """A `tls.Source` for the Service `service`. The Secret and the webhook configurations have the same name."""
 
-    def __init__(self, cluster: Cluster, service: Key, converted: Sequence[str] = (), *, for_webhooks: bool = True) -> None:
+    def __init__(
+        self, cluster: Cluster, service: Key, converted: Sequence[str] = (), *, for_webhooks: bool = True
+    ) -> None:
         self._cluster = cluster
         self._service = service
         named = f"metadata.name={service.name}"
         self._secrets = cluster.cache(Secret, namespace=service.namespace, fields=named)
         self._configurations: list[Cache[Any]] = [
-            cluster.cache(kind, fields=named) for kind in (ValidatingConfiguration, MutatingConfiguration) if for_webhooks
+            cluster.cache(kind, fields=named)
+            for kind in (ValidatingConfiguration, MutatingConfiguration)
+            if for_webhooks
         ]
         self._definitions = [cluster.cache(_Definition, fields=f"metadata.name={name}") for name in converted]
         self._issued: tuple[Keypair, Keypair] | None = None

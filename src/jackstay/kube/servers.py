@@ -31,7 +31,11 @@ class Endpoint(NamedTuple):
 
 @asynccontextmanager
 async def serving(
-    routes: Iterable[web.RouteDef], endpoint: Endpoint, tls: ssl.SSLContext | None = None, *, largest: int = _LARGEST_REVIEW
+    routes: Iterable[web.RouteDef],
+    endpoint: Endpoint,
+    tls: ssl.SSLContext | None = None,
+    *,
+    largest: int = _LARGEST_REVIEW,
 ) -> AsyncIterator[int]:
     """Serve for the length of the block, and give the port."""
     app = web.Application(client_max_size=largest)

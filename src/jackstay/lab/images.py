@@ -62,7 +62,10 @@ def ours(folder: Path) -> Path:
         binaries = [path for name, path in files.items() if ".so" in path.suffixes or name.endswith("bin/python3")]
         (libbpf,) = programs.node_tools().glob("lib/*/libbpf.so.1")
         files["/lib/libbpf.so.1"] = libbpf
-        write_layer(target / "python.layer", {**files, **libraries([*binaries, libbpf], libbpf.parent), "/usr/local/bin/jackstay": _COMMAND})
+        write_layer(
+            target / "python.layer",
+            {**files, **libraries([*binaries, libbpf], libbpf.parent), "/usr/local/bin/jackstay": _COMMAND},
+        )
 
     python = programs.cached("python", inputs, build, doing="Building the Python layer") / "python.layer"
     layers = [stock()[0].with_name("base.layer"), python, _our_layer(folder)]

@@ -36,7 +36,13 @@ class Nat:
     def translate(self, offset: int = 2, ports: str = "30000-39999") -> None:
         """Come up afresh, with another address and other ports, and no memory of connections."""
         network, address = (f"203.0.113.{self.number * 8 + each}" for each in (1, offset))
-        hub.ip(self.host, "address flush dev wan", f"address add {address}/29 dev wan", "link set wan up", f"route replace default via {network}")
+        hub.ip(
+            self.host,
+            "address flush dev wan",
+            f"address add {address}/29 dev wan",
+            "link set wan up",
+            f"route replace default via {network}",
+        )
         # Losing its address makes the kernel forget what it had translated.
         rules = f"""
             table ip edge
@@ -65,7 +71,12 @@ class Internet:
         self.router = hub.find(site)
         if ROUTER not in self.router.run("ip", "address", "show", "lab1"):
             hub.ip(self.router, f"address add {ROUTER}/24 dev lab1")
-            self.router.run("tee", "/proc/sys/net/ipv4/ip_forward", stdin="1")
+            # The second spreads flows over a gateway's nodes by their ports too.
+            self.router.run(
+                "tee",
+                *(f"/proc/sys/net/ipv4/{name}" for name in ("ip_forward", "fib_multipath_hash_policy")),
+                stdin="1",
+            )
             for name in NODES:
                 node = Node(site, name)
                 hub.ip(node.host, f"address add 198.51.100.1{name[1:]}/24 dev eth1", f"route add {_SITES} via {ROUTER}")
@@ -82,8 +93,16 @@ class Internet:
     def plain_host(self, name: str) -> tuple[Host, Nat]:
         """Add a host behind a NAT of its own. Both see this machine's files, and go with the lab."""
         host, edge = self._namespace(name), self._namespace(f"{name}-nat")
-        hub.ip(edge, f"link add lan up type veth peer name eth0 netns {_pid(host)}", "address add 192.168.0.1/24 dev lan")
-        hub.ip(host, "link set lo up", "link set eth0 up", f"address add {PRIVATE_ADDRESS}/24 dev eth0", "route add default via 192.168.0.1")
+        hub.ip(
+            edge, f"link add lan up type veth peer name eth0 netns {_pid(host)}", "address add 192.168.0.1/24 dev lan"
+        )
+        hub.ip(
+            host,
+            "link set lo up",
+            "link set eth0 up",
+            f"address add {PRIVATE_ADDRESS}/24 dev eth0",
+            "route add default via 192.168.0.1",
+        )
         return host, self.attach(edge)
 
     def _namespace(self, name: str) -> Host:

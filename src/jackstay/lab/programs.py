@@ -23,7 +23,17 @@ _CONDA = (
     "kubernetes-helm=4",
     "coredns",
 )
-_DEBIAN = ("bird2", "busybox-static", "containerd", "containernetworking-plugins", "iproute2", "iperf3", "libbpf1", "nftables", "runc")
+_DEBIAN = (
+    "bird2",
+    "busybox-static",
+    "containerd",
+    "containernetworking-plugins",
+    "iproute2",
+    "iperf3",
+    "libbpf1",
+    "nftables",
+    "runc",
+)
 # Packages may still put files in these, which are links into /usr.
 _MERGED = ("bin", "sbin", "lib", "lib64")
 # A third party's build, fit for the lab only. The chart uses Envoy's official image.

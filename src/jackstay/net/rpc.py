@@ -14,7 +14,9 @@ def new_server(handlers: Sequence[grpc.GenericRpcHandler], options: Mapping[str,
 
 
 @asynccontextmanager
-async def listening(server: grpc.aio.Server, address: str, *, tls: grpc.ServerCredentials | None = None, grace: float | None = None) -> AsyncIterator[int]:
+async def listening(
+    server: grpc.aio.Server, address: str, *, tls: grpc.ServerCredentials | None = None, grace: float | None = None
+) -> AsyncIterator[int]:
     """Serve on `host:port` for the length of the block, and give the port."""
     try:
         port = server.add_secure_port(address, tls) if tls else server.add_insecure_port(address)

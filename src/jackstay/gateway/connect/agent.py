@@ -13,7 +13,7 @@ from jackstay.gateway.model.remotes import is_ipv4
 from jackstay.gateway.tunnel import pings
 from jackstay.gateway.tunnel.client import Link, TunnelClient
 from jackstay.gateway.tunnel.datapath import Service
-from jackstay.kube import Again, Cache, Key, Part, Resource
+from jackstay.kube import Again, Cache, Key, Part
 from jackstay.kube.core import Node, Secret
 from jackstay.kube.model import R
 
@@ -31,7 +31,9 @@ def setup_agent(part: Part, node: str, host_root: Path) -> None:
 
     def links() -> list[Link]:
         addresses = {each.address for found in nodes for each in found.status.addresses}
-        listed = (link for each in secrets for link in msgspec.json.decode(each.data.get("links", b"[]"), type=list[Link]))
+        listed = (
+            link for each in secrets for link in msgspec.json.decode(each.data.get("links", b"[]"), type=list[Link])
+        )
         return [link for link in listed if link.node in addresses]
 
     _follow(part, secrets, nodes, links, lambda: TunnelClient(host_root / "sys/fs/bpf/jackstay-connect", port=_PORT))
@@ -64,7 +66,11 @@ def setup_adhoc_agent(part: Part, account: str, address: str) -> None:
 
 
 def _follow(
-    part: Part, source: Cache[R], other: Cache[Any], links: Callable[[], Sequence[Link]], make: Callable[[], TunnelClient]
+    part: Part,
+    source: Cache[R],
+    other: Cache[Any],
+    links: Callable[[], Sequence[Link]],
+    make: Callable[[], TunnelClient],
 ) -> None:
     clients: list[TunnelClient] = []
 

@@ -43,7 +43,9 @@ async def expose(credentials: Credentials, exposure: Exposure, tell: Callable[[s
         tunnels.close()
 
 
-async def _serve(remote: Remote, tunnels: TunnelClient, exports: Exports, exposure: Exposure, tell: Callable[[str], object]) -> None:
+async def _serve(
+    remote: Remote, tunnels: TunnelClient, exports: Exports, exposure: Exposure, tell: Callable[[str], object]
+) -> None:
     for refusal in (await remote.export(exports)).values():
         raise RemoteError(f"the gateway refused: {refusal}")
     pinging, told = asyncio.create_task(tunnels.keep_alive()), ""
@@ -64,7 +66,8 @@ def _news(gateway: GatewayState, exposure: Exposure) -> str:
     if not gateway.links:
         return "waiting: there is no tunnel yet"
     address = f"[{gateway.address}]" if ":" in gateway.address else gateway.address
-    return f"port {exposure.port} is public at {exposure.protocol.lower()}://{address}:{exposure.public_port} ({gateway.dns_name})"
+    url = f"{exposure.protocol.lower()}://{address}:{exposure.public_port}"
+    return f"port {exposure.port} is public at {url} ({gateway.dns_name})"
 
 
 def _exports(exposure: Exposure, identity: str, address: str) -> Exports:

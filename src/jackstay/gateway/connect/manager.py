@@ -41,11 +41,16 @@ class Connector:
         self._name = cluster_name
         self._credentials_key = Key(cluster.namespace, credentials)
         self._credentials, self._links = (
-            cluster.cache(Secret, namespace=cluster.namespace, fields=f"metadata.name={name}") for name in (credentials, LINKS)
+            cluster.cache(Secret, namespace=cluster.namespace, fields=f"metadata.name={name}")
+            for name in (credentials, LINKS)
         )
         self._classes, self._gateways = cluster.cache(api.GatewayClass), cluster.cache(api.Gateway)
         self._routes = [cluster.cache(kind) for kind in route_kinds]
-        self._services, self._nodes, self._namespaces = cluster.cache(api.Service), cluster.cache(Node), cluster.cache(Namespace)
+        self._services, self._nodes, self._namespaces = (
+            cluster.cache(api.Service),
+            cluster.cache(Node),
+            cluster.cache(Namespace),
+        )
         slices, grants = cluster.cache(api.EndpointSlice), cluster.cache(api.ReferenceGrant)
         self._slices_of = slices.index(lambda each: [Key(each.namespace, each.metadata.labels.get(_SERVICE_NAME, ""))])
         self._grants_in = grants.index(lambda grant: [grant.namespace])
@@ -63,7 +68,9 @@ class Connector:
             secret = self._credentials.get(self._credentials_key)
             try:
                 if not secret:
-                    raise ConfigError(f"the Secret {self._credentials_key}, with the gateway's credentials, does not exist")
+                    raise ConfigError(
+                        f"the Secret {self._credentials_key}, with the gateway's credentials, does not exist"
+                    )
                 async with Remote.open(Credentials.of(secret), self._identity()) as remote:
                     self._state, failures = await remote.state(), 0
                     await self._serve(remote, secret)
@@ -100,7 +107,11 @@ class Connector:
 
     async def _pass(self, remote: Remote) -> Mapping[str, str]:
         controllers = self._controllers()
-        gateways = {each.key: each for each in self._gateways if each.spec.get("gatewayClassName") in controllers and not each.deleting}
+        gateways = {
+            each.key: each
+            for each in self._gateways
+            if each.spec.get("gatewayClassName") in controllers and not each.deleting
+        }
         routes = [route for cache in self._routes for route in cache if not route.deleting]
         resolution = resolve(gateways, routes, self._view())
         # First, so that a node lets an endpoint's traffic in by the time that the gateway sends it.
@@ -115,7 +126,9 @@ class Connector:
         return refusals
 
     def _controllers(self) -> dict[str, str]:
-        return {each.name: name for each in self._classes if (name := each.spec.get("controllerName")) in api.CONTROLLERS}
+        return {
+            each.name: name for each in self._classes if (name := each.spec.get("controllerName")) in api.CONTROLLERS
+        }
 
     def _view(self) -> View:
         def labels_of(name: str) -> Mapping[str, str]:
@@ -127,14 +140,23 @@ class Connector:
             for each in reversed(node.status.addresses)
             if each.type == "InternalIP" and is_ipv4(each.address)
         }
-        return View(self._identity(), self._services.get, self._slices_of.__getitem__, self._grants_in.__getitem__, labels_of, addresses)
+        return View(
+            self._identity(),
+            self._services.get,
+            self._slices_of.__getitem__,
+            self._grants_in.__getitem__,
+            labels_of,
+            addresses,
+        )
 
     async def _report_classes(self, problem: str) -> None:
         for each in self._classes:
             if each.spec.get("controllerName") in api.CONTROLLERS:
                 await self._report(each, status.of_class(each, problem))
 
-    async def _report_routes(self, routes: list[api.HTTPRoute], resolution: Resolution, controllers: Mapping[str, str]) -> None:
+    async def _report_routes(
+        self, routes: list[api.HTTPRoute], resolution: Resolution, controllers: Mapping[str, str]
+    ) -> None:
         outcomes = {route.metadata.uid: (attachments, resolved) for route, attachments, resolved in resolution.routes}
         for route in routes:
             if route.metadata.uid in outcomes or route.status.get("parents"):

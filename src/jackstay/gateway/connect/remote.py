@@ -53,7 +53,9 @@ class Remote:
             raise ConfigError(f"the credentials' ca is not a certificate in PEM: {error}") from error
         authorization = aiohttp.BasicAuth(credentials.username, credentials.password, "utf-8").encode()
         timeout = aiohttp.ClientTimeout(total=35, sock_connect=5)
-        async with aiohttp.ClientSession(connector=connector, headers={"Authorization": authorization}, timeout=timeout) as http:
+        async with aiohttp.ClientSession(
+            connector=connector, headers={"Authorization": authorization}, timeout=timeout
+        ) as http:
             yield cls(http, credentials, cluster)
 
     async def state(self, after: str = "") -> ClusterState:
@@ -110,7 +112,13 @@ class Remote:
         return "/".join([self._account, *(quote(step, safe="") for step in steps)])
 
     async def _call(
-        self, method: str, url: str, body: object = None, *, query: Mapping[str, str] | None = None, tolerate: bool = False
+        self,
+        method: str,
+        url: str,
+        body: object = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        tolerate: bool = False,
     ) -> tuple[int, bytes]:
         try:
             async with self._http.request(
@@ -134,7 +142,9 @@ def links_of(state: ClusterState, exports: Exports) -> list[Link]:
     by_node: dict[str, set[Service]] = {}
     for each in exports.slices.values():
         for endpoint in each.endpoints:
-            services = {Service(address, port.port, port.protocol) for address in endpoint.addresses for port in each.ports}
+            services = {
+                Service(address, port.port, port.protocol) for address in endpoint.addresses for port in each.ports
+            }
             by_node.setdefault(each.node_addresses.get(endpoint.node_name, ""), set()).update(services)
     links = (link for gateway in state.proxies.values() for link in gateway.links)
     return [msgspec.structs.replace(link, services=tuple(sorted(by_node.get(link.node, ())))) for link in links]

@@ -52,7 +52,10 @@ def remote_name(gateway: Gateway) -> str:
 def resolve(gateways: Mapping[Key, Gateway], routes: Iterable[HTTPRoute], view: View) -> Resolution:
     resolution = Resolution()
     for gateway in gateways.values():
-        listeners = [{key: each[key] for key in ("name", "port", "protocol", "hostname") if key in each} for each in gateway.spec.get("listeners", ())]
+        listeners = [
+            {key: each[key] for key in ("name", "port", "protocol", "hostname") if key in each}
+            for each in gateway.spec.get("listeners", ())
+        ]
         client = _client(gateway, view).replace(uid=remote_name(gateway))
         resolution.exports.proxies[client.uid] = {"clientRef": client, "gateway": {"listeners": listeners}}
     for route in routes:
@@ -80,14 +83,22 @@ def _add_route(route: HTTPRoute, gateways: Mapping[Key, Gateway], view: View, re
 
     def with_backends(rule: Json) -> Json:
         filters = [
-            {**each, "requestMirror": {"backendRef": backend(each["requestMirror"]["backendRef"])}} if "requestMirror" in each else each
+            {**each, "requestMirror": {"backendRef": backend(each["requestMirror"]["backendRef"])}}
+            if "requestMirror" in each
+            else each
             for each in rule.get("filters", ())
         ]
         return {**rule, "filters": filters, "backendRefs": [backend(each) for each in rule.get("backendRefs", ())]}
 
     if attachments:
-        spec = {**route.spec, "parentRefs": parents, "rules": [with_backends(rule) for rule in route.spec.get("rules", [{}])]}
-        exports.routes[route.metadata.uid] = RouteSpec(client_ref=_client(route, view)).replace(**{_protocol(route).lower(): spec})
+        spec = {
+            **route.spec,
+            "parentRefs": parents,
+            "rules": [with_backends(rule) for rule in route.spec.get("rules", [{}])],
+        }
+        exports.routes[route.metadata.uid] = RouteSpec(client_ref=_client(route, view)).replace(
+            **{_protocol(route).lower(): spec}
+        )
         resolution.routes.append((route, attachments, next(filter(None, faults), None)))
 
 
@@ -95,14 +106,17 @@ def _listeners_for(route: HTTPRoute, reference: Json, gateway: Gateway, view: Vi
     named = [
         each
         for each in gateway.spec.get("listeners", ())
-        if reference.get("sectionName", each["name"]) == each["name"] and reference.get("port", each["port"]) == each["port"]
+        if reference.get("sectionName", each["name"]) == each["name"]
+        and reference.get("port", each["port"]) == each["port"]
     ]
     if not named:
         return [], ("NoMatchingParent", "no listener has that sectionName and port")
     if not (allowing := [each for each in named if _allows(each, gateway, route, view)]):
         return [], ("NotAllowedByListeners", "no listener takes this kind of route from this namespace")
     hostnames = route.spec.get("hostnames") or [ANY_HOST]
-    fitting = [each["name"] for each in allowing if any(overlap(each.get("hostname", ANY_HOST), name) for name in hostnames)]
+    fitting = [
+        each["name"] for each in allowing if any(overlap(each.get("hostname", ANY_HOST), name) for name in hostnames)
+    ]
     return fitting, None if fitting else ("NoMatchingListenerHostname", "no listener's hostname meets the route's")
 
 
@@ -113,21 +127,35 @@ def _allows(listener: Json, gateway: Gateway, route: HTTPRoute, view: View) -> b
         return False
     namespaces = allowed.get("namespaces", {})
     if namespaces.get("from") == "Selector":
-        return "selector" in namespaces and msgspec.convert(namespaces["selector"], LabelSelector).matches(view.labels_of(route.namespace))
+        return "selector" in namespaces and msgspec.convert(namespaces["selector"], LabelSelector).matches(
+            view.labels_of(route.namespace)
+        )
     return namespaces.get("from") == "All" or route.namespace == gateway.namespace
 
 
 def _export_backend(route: HTTPRoute, reference: Json, view: View, exports: Exports) -> tuple[str, Verdict]:
     """Return a name for one port of a Service. For a bad reference it has no slices, so its share is answered 500."""
-    key, protocol = Key(reference.get("namespace", route.namespace), reference.get("name", "")), "UDP" if _protocol(route) == "UDP" else "TCP"
+    key, protocol = (
+        Key(reference.get("namespace", route.namespace), reference.get("name", "")),
+        "UDP" if _protocol(route) == "UDP" else "TCP",
+    )
     if (reference.get("group", ""), reference.get("kind", "Service")) != ("", "Service"):
         return "invalid", ("InvalidKind", f"{key} is not a Service")
-    if key.namespace != route.namespace and not any(_grants(grant, route, key) for grant in view.grants_in(key.namespace)):
+    if key.namespace != route.namespace and not any(
+        _grants(grant, route, key) for grant in view.grants_in(key.namespace)
+    ):
         return "invalid", ("RefNotPermitted", f"no ReferenceGrant lets this route use {key}")
     service = view.service(key)
-    ports = [each for each in (service.spec.ports if service else ()) if (each.port, each.protocol) == (reference.get("port"), protocol)]
+    ports = [
+        each
+        for each in (service.spec.ports if service else ())
+        if (each.port, each.protocol) == (reference.get("port"), protocol)
+    ]
     if not (service and ports):
-        return "invalid", ("BackendNotFound", f"there is no Service {key} with the {protocol} port {reference.get('port')}")
+        return "invalid", (
+            "BackendNotFound",
+            f"there is no Service {key} with the {protocol} port {reference.get('port')}",
+        )
 
     # A slice for each port, since only we know which of the pods' ports a Service's port stands for.
     parent = _client(service, view).replace(uid=_name(service.metadata.uid, ports[0].port, protocol))
@@ -140,7 +168,9 @@ def _export_backend(route: HTTPRoute, reference: Json, view: View, exports: Expo
                 parent_ref=parent,
                 address_type="IPv4",
                 endpoints=endpoints,
-                ports=tuple(port for port in each.ports or () if (port.name, port.protocol) == (ports[0].name, protocol)),
+                ports=tuple(
+                    port for port in each.ports or () if (port.name, port.protocol) == (ports[0].name, protocol)
+                ),
                 node_addresses={endpoint.node_name: view.node_addresses[endpoint.node_name] for endpoint in endpoints},
                 signed=True,
             )
@@ -149,7 +179,9 @@ def _export_backend(route: HTTPRoute, reference: Json, view: View, exports: Expo
 
 def _grants(grant: ReferenceGrant, route: HTTPRoute, service: Key) -> bool:
     sources = ((each.get("group"), each.get("kind"), each.get("namespace")) for each in grant.spec.get("from", ()))
-    targets = ((each.get("group", ""), each.get("kind"), each.get("name", service.name)) for each in grant.spec.get("to", ()))
+    targets = (
+        (each.get("group", ""), each.get("kind"), each.get("name", service.name)) for each in grant.spec.get("to", ())
+    )
     return (GROUP, route.api.kind, route.namespace) in sources and ("", "Service", service.name) in targets
 
 

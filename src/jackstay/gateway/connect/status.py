@@ -20,25 +20,52 @@ def of_class(subject: GatewayClass, problem: str) -> Json:
 
 def of_gateway(gateway: Gateway, resolution: Resolution, state: ClusterState, refusals: Mapping[str, str]) -> Json:
     remote, refusal = state.proxies.get(remote_name(gateway)), refusals.get(remote_name(gateway))
-    programmed = _first_failure(remote.conditions, "Programmed", "Connected", reason="Pending") if remote else ("Pending", refusal or "not yet registered")
+    programmed = (
+        _first_failure(remote.conditions, "Programmed", "Connected", reason="Pending")
+        if remote
+        else ("Pending", refusal or "not yet registered")
+    )
     old = {each.get("name"): each for each in gateway.status.get("listeners", ())}
     listeners = []
     for each in gateway.spec.get("listeners", ()):
         supported = each["protocol"] in _PROTOCOLS
-        accepted = None if supported else ("UnsupportedProtocol", f"{each['protocol']} is not one of {', '.join(_PROTOCOLS)}")
+        accepted = (
+            None if supported else ("UnsupportedProtocol", f"{each['protocol']} is not one of {', '.join(_PROTOCOLS)}")
+        )
         facts = {
             "name": each["name"],
             "attachedRoutes": resolution.attached[gateway.key, each["name"]],
             "supportedKinds": [{"group": GROUP, "kind": f"{each['protocol']}Route"}] if supported else [],
         }
-        listeners.append(_with(old.get(each["name"], {}) | facts, gateway, Accepted=accepted, Programmed=accepted or programmed, ResolvedRefs=None))
+        listeners.append(
+            _with(
+                old.get(each["name"], {}) | facts,
+                gateway,
+                Accepted=accepted,
+                Programmed=accepted or programmed,
+                ResolvedRefs=None,
+            )
+        )
     addresses = {"IPAddress": remote.address, "Hostname": remote.dns_name} if remote else {}
-    status = {"addresses": [{"type": kind, "value": value} for kind, value in addresses.items() if value], "listeners": listeners}
-    accepted = ("Invalid", refusal) if refusal else _first_failure(remote.conditions if remote else (), "Accepted", reason="ListenersNotValid")
+    status = {
+        "addresses": [{"type": kind, "value": value} for kind, value in addresses.items() if value],
+        "listeners": listeners,
+    }
+    accepted = (
+        ("Invalid", refusal)
+        if refusal
+        else _first_failure(remote.conditions if remote else (), "Accepted", reason="ListenersNotValid")
+    )
     return _with(gateway.status | status, gateway, Accepted=accepted, Programmed=programmed)
 
 
-def of_route(route: HTTPRoute, attachments: Iterable[Attachment], resolved: Verdict, state: ClusterState, controllers: Mapping[str, str]) -> Json:
+def of_route(
+    route: HTTPRoute,
+    attachments: Iterable[Attachment],
+    resolved: Verdict,
+    state: ClusterState,
+    controllers: Mapping[str, str],
+) -> Json:
     """`controllers` gives the controller's name for each of our classes. Other controllers' entries are kept."""
     parents = route.status.get("parents", ())
     entries = [each for each in parents if each.get("controllerName") not in controllers.values()]
@@ -49,7 +76,9 @@ def of_route(route: HTTPRoute, attachments: Iterable[Attachment], resolved: Verd
         entries.append(_with(old, route, Accepted=accepted or remotely, ResolvedRefs=resolved))
     # Ours where they were, or two controllers would take turns at moving theirs to the end.
     order = [(each.get("parentRef"), each.get("controllerName")) for each in (*parents, *entries)]
-    return route.status | {"parents": sorted(entries, key=lambda each: order.index((each.get("parentRef"), each.get("controllerName"))))}
+    return route.status | {
+        "parents": sorted(entries, key=lambda each: order.index((each.get("parentRef"), each.get("controllerName"))))
+    }
 
 
 def _first_failure(conditions: Iterable[Condition], *aspects: str, reason: str) -> Verdict:
@@ -57,5 +86,9 @@ def _first_failure(conditions: Iterable[Condition], *aspects: str, reason: str) 
 
 
 def _with(status: Json, subject: Resource, **verdicts: Verdict) -> Json:
-    updates = (Condition.of(subject, aspect, not verdict, *(verdict or (aspect, ""))) for aspect, verdict in verdicts.items())
-    return status | {"conditions": as_json(with_conditions(msgspec.convert(status.get("conditions", ()), list[Condition]), *updates))}
+    updates = (
+        Condition.of(subject, aspect, not verdict, *(verdict or (aspect, ""))) for aspect, verdict in verdicts.items()
+    )
+    return status | {
+        "conditions": as_json(with_conditions(msgspec.convert(status.get("conditions", ()), list[Condition]), *updates))
+    }

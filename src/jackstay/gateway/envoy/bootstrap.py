@@ -45,7 +45,10 @@ def bootstrap(
                     ],
                 },
             },
-            "static_resources": {"clusters": [_xds_cluster(*xds) | (_mutual_tls(certificates) if certificates else {})], "listeners": [_probe_listener(*probe)]},
+            "static_resources": {
+                "clusters": [_xds_cluster(*xds) | (_mutual_tls(certificates) if certificates else {})],
+                "listeners": [_probe_listener(*probe)],
+            },
         },
         separators=(",", ":"),
     )
@@ -75,7 +78,11 @@ def _xds_cluster(host: str, port: int) -> dict[str, object]:
 def _mutual_tls(folder: str) -> dict[str, object]:
     """Any server that the authority vouches for is ours: it gives proxies certificates for clients only."""
     own = {"certificate_chain": {"filename": f"{folder}/tls.crt"}, "private_key": {"filename": f"{folder}/tls.key"}}
-    common = {"tls_certificates": [own], "validation_context": {"trusted_ca": {"filename": f"{folder}/ca.crt"}}, "alpn_protocols": ["h2"]}
+    common = {
+        "tls_certificates": [own],
+        "validation_context": {"trusted_ca": {"filename": f"{folder}/ca.crt"}},
+        "alpn_protocols": ["h2"],
+    }
     context = {"@type": _TYPE + "transport_sockets.tls.v3.UpstreamTlsContext", "common_tls_context": common}
     return {"transport_socket": {"name": "tls", "typed_config": context}}
 

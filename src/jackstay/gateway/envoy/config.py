@@ -86,7 +86,9 @@ class ProxyConfig:
         routes = self._tables.get(table, {}).values()
         if not routes:
             self._tables.pop(table, None)
-        on_port = (each.protocol for each in self.listeners if (each.port, each.protocol == "UDP") == (table.port, table.udp))
+        on_port = (
+            each.protocol for each in self.listeners if (each.port, each.protocol == "UDP") == (table.port, table.udp)
+        )
         protocol = next(on_port, None)
         if table.udp:
             listener = resources.udp_listener(self._bind, table.port, tcp_targets(routes)) if protocol else None

@@ -85,7 +85,9 @@ def load_assignment(backend: Backend, endpoints: Iterable[Endpoint]) -> ClusterL
 def tcp_listener(bind: str, port: int, targets: Iterable[Target]) -> Listener | None:
     """With nowhere to send a connection there is no listener, and the port refuses it."""
     clusters = [{"name": name, "weight": weight} for name, weight in _weights(targets).items()]
-    proxy = TcpProxy(stat_prefix=f"tcp_{port}", weighted_clusters={"clusters": clusters}, max_connect_attempts={"value": 3})
+    proxy = TcpProxy(
+        stat_prefix=f"tcp_{port}", weighted_clusters={"clusters": clusters}, max_connect_attempts={"value": 3}
+    )
     return _listener(bind, port, proxy) if clusters else None
 
 
@@ -97,7 +99,11 @@ def udp_listener(bind: str, port: int, targets: Iterable[Target]) -> Listener | 
             name=listener_name(port, udp=True),
             address={"socket_address": {"protocol": "UDP", "address": bind, "port_value": port}},
             udp_listener_config={"downstream_socket_config": _DATAGRAMS},
-            listener_filters=[_extension("udp", UdpProxyConfig(stat_prefix=f"udp_{port}", matcher=route, upstream_socket_config=_DATAGRAMS))],
+            listener_filters=[
+                _extension(
+                    "udp", UdpProxyConfig(stat_prefix=f"udp_{port}", matcher=route, upstream_socket_config=_DATAGRAMS)
+                )
+            ],
         )
     return None
 

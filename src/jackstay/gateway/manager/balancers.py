@@ -18,7 +18,7 @@ from jackstay.gateway.api import (
 )
 from jackstay.gateway.model.graph import Graph
 from jackstay.gateway.model.resolve import fault_of
-from jackstay.kube import Blocked, Condition, InvalidField, Key, Part, Resource, with_conditions
+from jackstay.kube import Blocked, Condition, Key, Part, Resource, with_conditions
 
 
 class BalancerReconciler:
@@ -33,7 +33,9 @@ class BalancerReconciler:
         balancers.owns(graph.proxies).owns(graph.routes).owns(graph.slices)
         balancers.watches(endpoints, lambda each: [_balancer_of(each)], on=lambda each: (each.spec, each.deleting))
         part.control(endpoints, self._report, condition="Ready").watches(
-            self._balancers, lambda balancer: self._endpoints_of.keys(balancer.key), on=lambda balancer: balancer.spec.upstream_clusters
+            self._balancers,
+            lambda balancer: self._endpoints_of.keys(balancer.key),
+            on=lambda balancer: balancer.spec.upstream_clusters,
         )
 
     async def _reconcile(self, balancer: LoadBalancer) -> None:
@@ -50,31 +52,50 @@ class BalancerReconciler:
                     await self._cluster.delete(child)
 
         if proxy.status.public:
-            granted = {name: getattr(proxy.spec, name) for name in ("public_address", "endpoints", "gue_tunnel_endpoints")}
+            granted = {
+                name: getattr(proxy.spec, name) for name in ("public_address", "endpoints", "gue_tunnel_endpoints")
+            }
             balancer = await self._cluster.change(balancer, balancer.replace(spec=balancer.spec.replace(**granted)))
-        conditions = (each.replace(observed_generation=balancer.metadata.generation) for each in proxy.status.conditions)
-        await self._cluster.set_status(balancer, balancer.status.replace(conditions=with_conditions(balancer.status.conditions, *conditions)))
+        conditions = (
+            each.replace(observed_generation=balancer.metadata.generation) for each in proxy.status.conditions
+        )
+        await self._cluster.set_status(
+            balancer, balancer.status.replace(conditions=with_conditions(balancer.status.conditions, *conditions))
+        )
 
     async def _ensure_proxy(self, balancer: LoadBalancer) -> GWProxy:
         spec = balancer.spec
         listeners = [
-            {"name": f"{each.protocol}-{each.port}".lower(), "port": each.port, "protocol": each.protocol} for each in spec.public_ports
+            {"name": f"{each.protocol}-{each.port}".lower(), "port": each.port, "protocol": each.protocol}
+            for each in spec.public_ports
         ]
         if proxy := self._graph.proxies.get(proxy_of(balancer)):
             edited = proxy.spec.replace(
-                gateway={"listeners": listeners}, envoy_replica_count=spec.envoy_replica_count or proxy.spec.envoy_replica_count
+                gateway={"listeners": listeners},
+                envoy_replica_count=spec.envoy_replica_count or proxy.spec.envoy_replica_count,
             )
             return await self._cluster.change(proxy, proxy.replace(spec=edited))
         # The address and the tunnels too, which an adopted one has already.
-        copied = ("display_name", "public_address", "endpoints", "envoy_replica_count", "tunnel_key", "gue_tunnel_endpoints")
+        copied = (
+            "display_name",
+            "public_address",
+            "endpoints",
+            "envoy_replica_count",
+            "tunnel_key",
+            "gue_tunnel_endpoints",
+        )
         first = ProxySpec(gateway={"listeners": listeners}, **{name: getattr(spec, name) for name in copied})
-        return await self._cluster.create(GWProxy(metadata=balancer.child(proxy_of(balancer).name, labels=balancer.metadata.labels), spec=first))
+        return await self._cluster.create(
+            GWProxy(metadata=balancer.child(proxy_of(balancer).name, labels=balancer.metadata.labels), spec=first)
+        )
 
     async def _report(self, endpoint: RemoteEndpoint) -> None:
         if fault := self._fault(endpoint):
             raise fault
         ready = Condition.of(endpoint, "Ready", True, "Ready", f"it is a backend of {_balancer_of(endpoint).name}")
-        await self._cluster.set_status(endpoint, endpoint.status.replace(conditions=with_conditions(endpoint.status.conditions, ready)))
+        await self._cluster.set_status(
+            endpoint, endpoint.status.replace(conditions=with_conditions(endpoint.status.conditions, ready))
+        )
 
     def _fault(self, endpoint: RemoteEndpoint) -> Blocked | None:
         return fault_of(endpoint, self._balancers.get(_balancer_of(endpoint)))
@@ -84,7 +105,9 @@ def proxy_of(balancer: LoadBalancer) -> Key:
     return Key(balancer.namespace, f"lb-{balancer.name[:50].rstrip('.-')}-{_digest(balancer.name)}")
 
 
-def _routes_and_slices(balancer: LoadBalancer, proxy: GWProxy, endpoints: Sequence[RemoteEndpoint]) -> Iterator[Resource]:
+def _routes_and_slices(
+    balancer: LoadBalancer, proxy: GWProxy, endpoints: Sequence[RemoteEndpoint]
+) -> Iterator[Resource]:
     """Yield a backend for each cluster, so that the clusters get equal shares, and a route for each port."""
     specs = sorted((each.spec for each in endpoints if each.spec), key=lambda spec: (spec.address, spec.node_address))
     for cluster, port in {(spec.cluster, spec.port) for spec in specs}:
@@ -94,7 +117,9 @@ def _routes_and_slices(balancer: LoadBalancer, proxy: GWProxy, endpoints: Sequen
             spec=SliceSpec(
                 client_ref=ClientRef(cluster_id=cluster),
                 parent_ref=ClientRef(uid=f"{proxy.name}-{_digest(cluster)}"),
-                endpoints=tuple(SliceEndpoint(addresses=(spec.address,), node_name=spec.node_address) for spec in members),
+                endpoints=tuple(
+                    SliceEndpoint(addresses=(spec.address,), node_name=spec.node_address) for spec in members
+                ),
                 ports=(port,),
                 node_addresses={spec.node_address: spec.node_address for spec in members if spec.node_address},
             ),
@@ -102,9 +127,13 @@ def _routes_and_slices(balancer: LoadBalancer, proxy: GWProxy, endpoints: Sequen
     for public in balancer.spec.public_ports:
         fitting = [spec for spec in specs if spec.port.protocol == public.protocol]
         # An endpoint's port belongs to the public port of its name or its target, or else to any.
-        fitting = [spec for spec in fitting if spec.port.port == public.target_port or spec.port.name == public.name != ""] or fitting
+        fitting = [
+            spec for spec in fitting if spec.port.port == public.target_port or spec.port.name == public.name != ""
+        ] or fitting
         ports = {spec.cluster: spec.port.port for spec in reversed(fitting)}
-        backends = [{"name": f"{proxy.name}-{_digest(cluster)}", "port": port} for cluster, port in sorted(ports.items())]
+        backends = [
+            {"name": f"{proxy.name}-{_digest(cluster)}", "port": port} for cluster, port in sorted(ports.items())
+        ]
         section = f"{public.protocol}-{public.port}".lower()
         stated = {"parentRefs": [{"name": proxy.name, "sectionName": section}], "rules": [{"backendRefs": backends}]}
         if backends:

@@ -9,7 +9,12 @@ from jackstay.kube.core import Deployment
 
 def deployment_of(proxy: GWProxy, image: str, settings: Settings) -> Deployment:
     config = bootstrap(
-        f"{proxy.namespace}.{proxy.name}", {"namespace": proxy.namespace, "pod": "$(POD)"}, settings.xds_service, ("$(POD_IP)", PROBE_PORT), certificates="/certificates")
+        f"{proxy.namespace}.{proxy.name}",
+        {"namespace": proxy.namespace, "pod": "$(POD)"},
+        settings.xds_service,
+        ("$(POD_IP)", PROBE_PORT),
+        certificates="/certificates",
+    )
     probe = {"httpGet": {"port": PROBE_PORT}}
     envoy = {
         "name": "envoy",

@@ -11,7 +11,7 @@ from jackstay.gateway.model.graph import Graph, parents_of, service_of
 from jackstay.gateway.model.remotes import Peer, Remotes, remotes_of
 from jackstay.gateway.model.resolve import endpoints_of, listeners_of, resolve_route
 from jackstay.gateway.routing.model import Backend, Endpoint, Listener, Route
-from jackstay.kube import Blocked, Cluster, Key
+from jackstay.kube import Blocked, Key
 
 
 class Projection:
@@ -34,7 +34,9 @@ class Projection:
         if proxy.key not in self._remotes:
             terms = self._tenancy.terms_of(proxy)
             found = remotes_of(self._graph.slices_behind(proxy.key)) if terms.backends == "Tunnel" else {}
-            self._remotes[proxy.key] = {key: each for key, each in found.items() if each.peer.signed or not terms.signed_only}
+            self._remotes[proxy.key] = {
+                key: each for key, each in found.items() if each.peer.signed or not terms.signed_only
+            }
         return self._remotes[proxy.key]
 
     def _endpoints(self, gateway: Key, backend: Backend) -> Collection[Endpoint] | None:
@@ -70,7 +72,11 @@ class Projection:
             listeners, _ = listeners_of(new)
             routes = filter(None, (_attached(route, new.name, listeners) for route in self._graph.routes_of[new.key]))
             config.set_listeners("::" if ":" in new.spec.public_address else "0.0.0.0", listeners, routes)
-        elif old and new and (old.status.tunnels, old.status.live_tunnels) == (new.status.tunnels, new.status.live_tunnels):
+        elif (
+            old
+            and new
+            and (old.status.tunnels, old.status.live_tunnels) == (new.status.tunnels, new.status.live_tunnels)
+        ):
             return
         self._refresh((new or old).key)  # type: ignore[union-attr]
 

@@ -5,30 +5,36 @@ from collections.abc import Iterable, Set
 from contextlib import suppress
 
 from jackstay.gateway.api import FINALIZER, GWProxy, LoadBalancer
-from jackstay.gateway.manager.tunnels import TunnelPlanner, as_epic_states_them
-from jackstay.gateway.model.graph import Graph, parents_of
-from jackstay.gateway.model.remotes import Peer, is_ipv4
-from jackstay.gateway.tunnel.keys import Keys
-from jackstay.gateway.tunnel.pings import PORT
-from jackstay.kube import AlreadyExists
-from jackstay.kube.core import Secret
 from jackstay.gateway.manager.addresses import AddressLedger
 from jackstay.gateway.manager.credentials import Credentials
 from jackstay.gateway.manager.deployment import deployment_of
 from jackstay.gateway.manager.projection import Projection
 from jackstay.gateway.manager.tenancy import Parents, Tenancy
+from jackstay.gateway.manager.tunnels import TunnelPlanner, as_epic_states_them
 from jackstay.gateway.manager.xds import verdict_of
 from jackstay.gateway.model.dns import dns_endpoint
+from jackstay.gateway.model.graph import Graph, parents_of
+from jackstay.gateway.model.remotes import Peer, is_ipv4
 from jackstay.gateway.model.resolve import listeners_of
 from jackstay.gateway.model.workloads import PLUGGED, TUNNEL_ADDRESS, Workloads, gateway_named_by
 from jackstay.gateway.settings import Settings
-from jackstay.kube import Again, Blocked, Condition, InvalidField, Key, Part, Resource, with_conditions
+from jackstay.gateway.tunnel.keys import Keys
+from jackstay.gateway.tunnel.pings import PORT
+from jackstay.kube import Again, AlreadyExists, Blocked, Condition, InvalidField, Key, Part, Resource, with_conditions
+from jackstay.kube.core import Secret
 from jackstay.net.addresses import parse_address
 
 
 class ProxyReconciler:
     def __init__(
-        self, part: Part, settings: Settings, graph: Graph, tenancy: Tenancy, workloads: Workloads, projection: Projection, credentials: Credentials
+        self,
+        part: Part,
+        settings: Settings,
+        graph: Graph,
+        tenancy: Tenancy,
+        workloads: Workloads,
+        projection: Projection,
+        credentials: Credentials,
     ) -> None:
         self._cluster = part.cluster
         self._settings = settings
@@ -44,7 +50,9 @@ class ProxyReconciler:
         self._in_namespace = proxies.index(lambda proxy: [proxy.namespace])
         self._waiting = proxies.index(lambda proxy: [not proxy.status.public])
         self._controller = controller = part.control(proxies, self._reconcile, condition="Accepted")
-        controller.finalizer(FINALIZER, self._retire).when_gone(self._forget).owns(workloads.deployments).owns(credentials.secrets)
+        controller.finalizer(FINALIZER, self._retire).when_gone(self._forget).owns(workloads.deployments).owns(
+            credentials.secrets
+        )
         controller.watches(workloads.pods, lambda pod: [gateway_named_by(pod)])
         controller.watches(
             workloads.replica_sets, lambda each: [gateway_named_by(each)], on=lambda each: each.controller
@@ -88,21 +96,33 @@ class ProxyReconciler:
         pods = (pod for pod in self._workloads.pods_of(proxy) if not pod.deleting)
         gateways = set(filter(is_ipv4, (pod.metadata.annotations.get(TUNNEL_ADDRESS, "") for pod in pods)))
         tunnels = self._planner.plan(proxy, peers, gateways)
-        live = {name: True for tunnel in tunnels if (name := str(tunnel.id)) in proxy.status.live_tunnels and tunnel.gateway in gateways}
+        live = {
+            name: True
+            for tunnel in tunnels
+            if (name := str(tunnel.id)) in proxy.status.live_tunnels and tunnel.gateway in gateways
+        }
         granted = proxy.replace(status=proxy.status.replace(public=public, alt=alt, tunnels=tunnels, live_tunnels=live))
         conditions = (self._accepted(granted), self._programmed(granted), _connected(granted, peers))
         # The grant is stored before any pod can hold the address.
-        proxy = await self._cluster.set_status(proxy, granted.status.replace(conditions=with_conditions(proxy.status.conditions, *conditions)))
-        await self._cluster.change(proxy, proxy.replace(spec=proxy.spec.replace(gue_tunnel_endpoints=as_epic_states_them(tunnels))))
+        proxy = await self._cluster.set_status(
+            proxy, granted.status.replace(conditions=with_conditions(proxy.status.conditions, *conditions))
+        )
+        await self._cluster.change(
+            proxy, proxy.replace(spec=proxy.spec.replace(gue_tunnel_endpoints=as_epic_states_them(tunnels)))
+        )
 
         singleton = self._tenancy.singleton
-        image = parents.group.spec.envoy_image or (singleton and singleton.spec.envoy_image) or self._settings.envoy_image
+        image = (
+            parents.group.spec.envoy_image or (singleton and singleton.spec.envoy_image) or self._settings.envoy_image
+        )
         if secret := await self._credentials.secret_for(proxy):
             await self._cluster.apply(secret)
         await self._cluster.ensure(deployment_of(proxy, image, self._settings))
         if singleton and singleton.status.current_tunnel_id < self._planner.last_id:
             # EPIC goes on from this counter, if it is ever put back.
-            await self._cluster.patch(singleton, {"status": {"current-tunnel-id": self._planner.last_id + 1}}, subresource="status")
+            await self._cluster.patch(
+                singleton, {"status": {"current-tunnel-id": self._planner.last_id + 1}}, subresource="status"
+            )
 
     async def _retire(self, proxy: GWProxy) -> Again | None:
         """Hold the address until no pod does."""
@@ -148,7 +168,9 @@ def _connected(proxy: GWProxy, peers: Set[Peer]) -> Condition:
     status = proxy.status
     silent = peers - {Peer.of(each) for each in status.tunnels if str(each.id) in status.live_tunnels}
     if peers and not status.ipv4:
-        return Condition.of(proxy, "Connected", False, "NoAltAddress", "tunnels carry IPv4; give its ServicePrefix an alt-pool")
+        return Condition.of(
+            proxy, "Connected", False, "NoAltAddress", "tunnels carry IPv4; give its ServicePrefix an alt-pool"
+        )
     if silent:
         nodes = ", ".join(sorted(f"{peer.cluster} {peer.node}".strip() for peer in silent)[:5])
         return Condition.of(proxy, "Connected", False, "NoPings", f"no pings arrive on UDP port {PORT} from {nodes}")

@@ -8,17 +8,17 @@ from typing import Any
 from jackstay.gateway.api import (
     FINALIZER,
     HOME,
-    GWProxy,
     Account,
     GWEndpointSlice,
+    GWProxy,
     GWRoute,
     LBServiceGroup,
     ServicePrefix,
 )
 from jackstay.gateway.manager.addresses import AddressLedger
 from jackstay.gateway.manager.projection import Projection
-from jackstay.gateway.model.graph import Graph, parents_of, service_of
 from jackstay.gateway.manager.tenancy import Tenancy
+from jackstay.gateway.model.graph import Graph, parents_of, service_of
 from jackstay.gateway.model.pools import pools_of
 from jackstay.gateway.model.resolve import check_slice, resolve_route
 from jackstay.gateway.routing.model import Route
@@ -26,7 +26,9 @@ from jackstay.kube import Again, Blocked, Condition, InvalidField, Key, Part, Re
 
 
 class Reporter:
-    def __init__(self, part: Part, graph: Graph, tenancy: Tenancy, projection: Projection, ledger: AddressLedger) -> None:
+    def __init__(
+        self, part: Part, graph: Graph, tenancy: Tenancy, projection: Projection, ledger: AddressLedger
+    ) -> None:
         self._cluster = part.cluster
         self._tenancy = tenancy
         self._projection = projection
@@ -114,8 +116,12 @@ class Reporter:
                 addresses = (address for endpoint in each.spec.endpoints for address in endpoint.addresses)
                 if lost := next((a for a in addresses if (each.spec.client_ref.cluster_id, a) not in remotes), None):
                     refused = terms.signed_only and not each.spec.signed
-                    cause = "its account takes only signed tunnels" if refused else "a tunnel needs its IPv4 address and its node's"
-                    yield f"{lost} of the GWEndpointSlice {each.name} cannot be reached: {cause}, and spec.backends of the Account is not Direct"
+                    cause = (
+                        "its account takes only signed tunnels"
+                        if refused
+                        else "its account's backends are not Direct, and a tunnel needs its node's IPv4 address"
+                    )
+                    yield f"{lost} of the GWEndpointSlice {each.name} cannot be reached: {cause}"
 
     def _attach(self, route: GWRoute, parent: str) -> Route:
         if not (config := self._projection.config_of(Key(route.namespace, parent))):

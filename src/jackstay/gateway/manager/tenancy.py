@@ -5,10 +5,10 @@ from typing import NamedTuple
 from jackstay.gateway.api import (
     EPIC,
     HOME,
-    SINGLETON,
     OWNING_ACCOUNT,
     OWNING_GROUP,
     OWNING_PREFIX,
+    SINGLETON,
     Account,
     AccountSpec,
     GWProxy,

@@ -25,7 +25,10 @@ class TunnelPlanner:
         complete = len(gateways) >= proxy.spec.envoy_replica_count
         kept = [each for each in known if Peer.of(each) in peers and (each.gateway in gateways or not complete)]
         ranges: dict[str, int] = {}
-        for gateway, wish in [*((each.gateway, each.port_range) for each in kept), *((each, 0) for each in sorted(gateways))]:
+        for gateway, wish in [
+            *((each.gateway, each.port_range) for each in kept),
+            *((each, 0) for each in sorted(gateways)),
+        ]:
             if gateway not in ranges:
                 ranges[gateway] = next(n for n in (wish, *range(PORT_RANGES), None) if n not in ranges.values()) or 0
         present = {(Peer.of(each), each.gateway) for each in kept}

@@ -3,17 +3,16 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
 
 import grpc
 import msgspec
 
 from jackstay.gateway.envoy.server import Admission, Caller, serving
-from jackstay.gateway.manager.credentials import Credentials, identity_of
-from jackstay.gateway.settings import Settings
 from jackstay.gateway.envoy.stream import Verdict
+from jackstay.gateway.manager.credentials import Credentials, identity_of
 from jackstay.gateway.manager.projection import Projection
 from jackstay.gateway.model.workloads import Workloads
+from jackstay.gateway.settings import Settings
 from jackstay.kube import Key, Part
 from jackstay.kube.core import Pod
 
@@ -23,7 +22,9 @@ _COALESCE = 0.2
 
 
 class Discovery:
-    def __init__(self, part: Part, workloads: Workloads, projection: Projection, credentials: Credentials, settings: Settings) -> None:
+    def __init__(
+        self, part: Part, workloads: Workloads, projection: Projection, credentials: Credentials, settings: Settings
+    ) -> None:
         self._part = part
         self._workloads = workloads
         self._projection = projection
@@ -43,7 +44,12 @@ class Discovery:
     def _admit(self, caller: Caller) -> Admission | None:
         pod = self._workloads.pods.get(Key(str(caller.metadata.get("namespace")), str(caller.metadata.get("pod"))))
         proxy = pod and pod.has_address(caller.address) and self._workloads.proxy_of(pod)
-        if pod and proxy and identity_of(proxy) in caller.identities and (config := self._projection.config_of(proxy.key)):
+        if (
+            pod
+            and proxy
+            and identity_of(proxy) in caller.identities
+            and (config := self._projection.config_of(proxy.key))
+        ):
             return Admission(config.snapshot, partial(self._heard, pod.key))
         return None
 

@@ -36,7 +36,10 @@ Remotes = dict[tuple[str, str], Remote]
 def remotes_of(slices: Iterable[GWEndpointSlice]) -> Remotes:
     """Return every endpoint that has a node, ready or not, so that one which is draining keeps its connections."""
     peers = sorted(
-        ((each.spec.client_ref.cluster_id, address), Peer(each.spec.client_ref.cluster_id if each.spec.signed else "", node, each.spec.signed))
+        (
+            (each.spec.client_ref.cluster_id, address),
+            Peer(each.spec.client_ref.cluster_id if each.spec.signed else "", node, each.spec.signed),
+        )
         for each in slices
         for endpoint in each.spec.endpoints
         if is_ipv4(node := each.spec.node_addresses.get(endpoint.node_name, ""))

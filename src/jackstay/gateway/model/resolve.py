@@ -46,7 +46,9 @@ def listeners_of(proxy: GWProxy) -> tuple[list[Listener], list[InvalidField]]:
     faults = [] if stated else [InvalidField("spec.gateway.listeners", "is empty, and so is spec.public-ports")]
     for position, spec in enumerate(stated):
         path, hostname = f"spec.gateway.listeners[{position}]", spec.hostname or ANY_HOST
-        on_port = [other for other in listeners if (other.port, other.protocol == "UDP") == (spec.port, spec.protocol == "UDP")]
+        on_port = [
+            other for other in listeners if (other.port, other.protocol == "UDP") == (spec.port, spec.protocol == "UDP")
+        ]
         if spec.protocol not in ("HTTP", "TCP", "UDP"):
             faults.append(InvalidField(f"{path}.protocol", f"{spec.protocol} is not supported; HTTP, TCP and UDP are"))
         elif spec.port in (ADMIN_PORT, PROBE_PORT):
@@ -67,7 +69,9 @@ def resolve_route(route: GWRoute, parent: str, listeners: Collection[Listener]) 
     protocol, path = route.spec.protocols[0].upper(), f"spec.{route.spec.protocols[0]}"
     spec = specs.read(route.spec.stated, specs.RouteSpec, path)
     hostnames = spec.hostnames if protocol == "HTTP" and spec.hostnames else (ANY_HOST,)
-    rules = tuple(rule for at, each in enumerate(spec.rules) for rule in _rules(each, f"{path}.rules[{at}]", protocol == "UDP"))
+    rules = tuple(
+        rule for at, each in enumerate(spec.rules) for rule in _rules(each, f"{path}.rules[{at}]", protocol == "UDP")
+    )
 
     sections = {reference.section_name for reference in spec.parent_refs if reference.name == parent}
     attached = frozenset(
@@ -91,7 +95,11 @@ def endpoints_of(slices: Iterable[GWEndpointSlice], backend: Backend) -> set[tup
     slices, found = list(slices), set()
 
     def ports_of(each: GWEndpointSlice) -> list[int]:
-        return [port.port for port in each.spec.ports if port.protocol == ("UDP" if backend.udp else "TCP") and 0 < port.port < 65536]
+        return [
+            port.port
+            for port in each.spec.ports
+            if port.protocol == ("UDP" if backend.udp else "TCP") and 0 < port.port < 65536
+        ]
 
     # Routes name the Service's port and slices the pods', so the two need not meet.
     named = {each.spec.client_ref.cluster_id for each in slices if backend.port in ports_of(each)}
@@ -100,7 +108,11 @@ def endpoints_of(slices: Iterable[GWEndpointSlice], backend: Backend) -> set[tup
         for port in [port for port in ports if port == backend.port] if cluster in named else ports[:1]:
             for endpoint in each.spec.endpoints:
                 if endpoint.conditions.get("ready", True):
-                    found |= {(cluster, Endpoint(address, port)) for address in endpoint.addresses if not objection_to(address)}
+                    found |= {
+                        (cluster, Endpoint(address, port))
+                        for address in endpoint.addresses
+                        if not objection_to(address)
+                    }
     return found
 
 
@@ -119,7 +131,9 @@ def fault_of(endpoint: RemoteEndpoint, balancer: LoadBalancer | None) -> Blocked
         if objection := objection_to(address):
             return InvalidField(f"spec.{field}", objection)
     if not balancer:
-        return Blocked(f"the LoadBalancer that its label {OWNING_BALANCER} names does not exist", reason="NoLoadBalancer")
+        return Blocked(
+            f"the LoadBalancer that its label {OWNING_BALANCER} names does not exist", reason="NoLoadBalancer"
+        )
     if spec.cluster not in balancer.spec.upstream_clusters:
         return InvalidField("spec.cluster", f"{spec.cluster!r} is not among the upstream-clusters of {balancer.name}")
     return None
@@ -132,7 +146,13 @@ def objection_to(text: str) -> str | None:
         return str(error)
     address = getattr(address, "ipv4_mapped", None) or address
     # Those are the proxy's own admin port and the cloud's metadata.
-    if address.is_loopback or address.is_link_local or address.is_unspecified or address.is_multicast or address in STAND_INS:
+    if (
+        address.is_loopback
+        or address.is_link_local
+        or address.is_unspecified
+        or address.is_multicast
+        or address in STAND_INS
+    ):
         return f"{text} cannot be a backend's address"
     return None
 

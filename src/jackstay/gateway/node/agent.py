@@ -30,7 +30,10 @@ class NodeAgent:
         self._settings = settings
         self._runtime = CriRuntime(settings.cri_socket)
         self._workloads = workloads = Workloads(cluster, node=settings.node)
-        self._nodes, self._singletons = cluster.cache(Node, fields=f"metadata.name={settings.node}"), cluster.cache(EPIC)
+        self._nodes, self._singletons = (
+            cluster.cache(Node, fields=f"metadata.name={settings.node}"),
+            cluster.cache(EPIC),
+        )
         self._plugs: dict[Key, _Plug] = {}
         self._uplink: links.Uplink | None = None
         graph, keys = Graph(cluster), Keys(cluster)
@@ -39,9 +42,19 @@ class NodeAgent:
         pods = part.control(workloads.pods, self._reconcile, name="proxy-pods", workers=1)
         # A key of no pod, so that what an earlier run left is cleared even on a node that has none.
         pods.when_gone(self._forget, remembered=lambda: [Key("", "")])
-        pods.watches(graph.proxies, lambda proxy: self._pods_of([proxy.key]), on=lambda each: (each.status.grants, each.status.tunnels))
-        pods.watches(graph.routes, lambda route: self._pods_of(parents_of(route)), on=lambda route: (route.spec, route.deleting))
-        pods.watches(graph.slices, lambda each: self._pods_of(graph.proxies_before(each)), on=lambda each: (each.spec, each.deleting))
+        pods.watches(
+            graph.proxies,
+            lambda proxy: self._pods_of([proxy.key]),
+            on=lambda each: (each.status.grants, each.status.tunnels),
+        )
+        pods.watches(
+            graph.routes, lambda route: self._pods_of(parents_of(route)), on=lambda route: (route.spec, route.deleting)
+        )
+        pods.watches(
+            graph.slices,
+            lambda each: self._pods_of(graph.proxies_before(each)),
+            on=lambda each: (each.spec, each.deleting),
+        )
         pods.watches(workloads.deployments, self._pods_under, on=lambda each: each.controller)
         pods.watches(workloads.replica_sets, self._pods_under, on=lambda each: each.controller)
         pods.watches(keys.secrets, self._every_pod)
@@ -110,7 +123,11 @@ class NodeAgent:
         if not self._uplink:
             node, singleton = self._nodes.get(Key("", self._settings.node)), self._singletons.get(SINGLETON)
             named = singleton.spec.base.get("gue-ingress-nics") if singleton else None
-            by_type = {each.type: each.address for each in reversed(node.status.addresses if node else ()) if ":" not in each.address}
+            by_type = {
+                each.type: each.address
+                for each in reversed(node.status.addresses if node else ())
+                if ":" not in each.address
+            }
             uplink = await links.uplink(named if isinstance(named, list) else [], by_type.get("InternalIP", ""))
             stated = node.metadata.annotations.get(TUNNEL_ADDRESS) if node else None
             self._uplink = uplink._replace(address=stated or uplink.address)
@@ -133,6 +150,8 @@ class NodeAgent:
 
     async def _report_liveness(self, proxy: GWProxy) -> Again | None:
         states = self._tunnels.states(proxy.key)
-        if news := {str(number): up or None for number, up in states.items() if up != (str(number) in proxy.status.live_tunnels)}:
+        if news := {
+            str(number): up or None for number, up in states.items() if up != (str(number) in proxy.status.live_tunnels)
+        }:
             await self._cluster.patch(proxy, {"status": {"liveTunnels": news}}, subresource="status")
         return Again(pings.INTERVAL) if any(states.values()) else None

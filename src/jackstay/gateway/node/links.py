@@ -35,12 +35,17 @@ def outer_end(sandbox_id: str) -> str:
 
 
 async def uplink(named: Sequence[str], node_address: str) -> Uplink:
-    """Return where tunnels arrive: on those of the named interfaces that exist, or else on that of the node's address."""
+    """Return where tunnels arrive: on the named interfaces that exist, or else on that of the node's address."""
 
     async def work(netlink: Netlink) -> Uplink:
         names = dict(socket.if_nameindex())
-        held = [(names[each["index"]], each.get("address")) async for each in await netlink.addr("dump", family=socket.AF_INET)]
-        found = [pair for name in named for pair in held if pair[0] == name] or [pair for pair in held if pair[1] == node_address]
+        held = [
+            (names[each["index"]], each.get("address"))
+            async for each in await netlink.addr("dump", family=socket.AF_INET)
+        ]
+        found = [pair for name in named for pair in held if pair[0] == name] or [
+            pair for pair in held if pair[1] == node_address
+        ]
         return Uplink(list(dict(found)), found[0][1] if found else "")
 
     return await with_netlink(None, work)
@@ -80,7 +85,9 @@ async def plug(netns: Path, sandbox_id: str, grants: Sequence[Grant], source_por
             )
         if source := next((grant.address for grant in grants if ":" not in grant.address), None):
             # Straight to the node's end of the link, where the tunnel's program takes them or drops them.
-            await netlink.route("replace", dst=str(STAND_INS), gateway=_NEXT_HOP[4], oif=index, prefsrc=source, flags=_ONLINK)
+            await netlink.route(
+                "replace", dst=str(STAND_INS), gateway=_NEXT_HOP[4], oif=index, prefsrc=source, flags=_ONLINK
+            )
         port_range.write_text(f"{source_ports[0]} {source_ports[-1]}")
 
     bridge_mac = await with_netlink(None, on_host)

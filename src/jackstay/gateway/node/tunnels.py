@@ -38,7 +38,8 @@ class Tunnels(Collector):
         self._owners: dict[int, Key] = {}
 
     def open(self, pods: Iterable[Plugged], nics: Sequence[str]) -> None:
-        openings, self._owners = {}, {}
+        openings: dict[int, Opening] = {}
+        self._owners = {}
         for pod in pods:
             found = dict(self._openings(pod))
             openings |= found
@@ -54,7 +55,9 @@ class Tunnels(Collector):
 
     def states(self, proxy: Key) -> Mapping[int, bool]:
         server = self._server
-        return {number: server.is_up(number) for number, owner in self._owners.items() if owner == proxy} if server else {}
+        return (
+            {number: server.is_up(number) for number, owner in self._owners.items() if owner == proxy} if server else {}
+        )
 
     def close(self) -> None:
         if self._server:
@@ -75,17 +78,25 @@ class Tunnels(Collector):
         for (_, address), remote in remotes_of(self._graph.slices_behind(proxy.key)).items():
             backends.setdefault(remote.peer, {})[remote.stand_in] = address
         for tunnel in here:
-            yield tunnel.id, Opening(self._keys.of(proxy, tunnel), tunnel.signed, link, source, backends.get(Peer.of(tunnel), {}))
+            yield (
+                tunnel.id,
+                Opening(self._keys.of(proxy, tunnel), tunnel.signed, link, source, backends.get(Peer.of(tunnel), {})),
+            )
 
     def collect(self) -> Iterator[Metric]:
         if not (server := self._server):
             return
         labels = ("tunnel", "gateway_namespace", "gateway")
-        counts = [CounterMetricFamily(f"jackstay_tunnel_{name}", "A large TCP packet counts once.", labels=labels) for name in Counters._fields]
+        counts: list[CounterMetricFamily | GaugeMetricFamily] = [
+            CounterMetricFamily(f"jackstay_tunnel_{name}", "A large TCP packet counts once.", labels=labels)
+            for name in Counters._fields
+        ]
         up = GaugeMetricFamily("jackstay_tunnel_up", "Whether the client's pings arrive.", labels=labels)
         for number, owner in self._owners.items():
             if number in server.openings:
-                for family, value in zip((*counts, up), (*server.datapath.counters(number), server.is_up(number)), strict=True):
+                for family, value in zip(
+                    (*counts, up), (*server.datapath.counters(number), server.is_up(number)), strict=True
+                ):
                     family.add_metric((str(number), *owner), value)
         yield from (*counts, up)
         yield CounterMetricFamily("jackstay_tunnel_refused_pings", "Forged, replayed or unknown.", server.refused_pings)

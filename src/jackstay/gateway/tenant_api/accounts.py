@@ -5,7 +5,15 @@ from contextlib import suppress
 
 import bcrypt
 
-from jackstay.gateway.api import HOME, OWNING_ACCOUNT, OWNING_PREFIX, Account, AccountSpec, LBServiceGroup, ServicePrefix
+from jackstay.gateway.api import (
+    HOME,
+    OWNING_ACCOUNT,
+    OWNING_PREFIX,
+    Account,
+    AccountSpec,
+    LBServiceGroup,
+    ServicePrefix,
+)
 from jackstay.gateway.tenant_api.users import AUTH_TYPE
 from jackstay.gateway.tenant_api.wire import ROOT, SERVICE, Credentials
 from jackstay.kube import AlreadyExists, Blocked, Client, Key, Metadata, Resource
@@ -14,12 +22,14 @@ from jackstay.kube.core import Namespace, Secret
 _TENANT = {"app.kubernetes.io/part-of": "epic", "app.kubernetes.io/component": "user-namespace"}
 
 
-async def add_user(client: Client, account: str, user: str, *, url: str, group: str, prefix: str, system: str) -> Credentials:
+async def add_user(
+    client: Client, account: str, user: str, *, url: str, group: str, prefix: str, system: str
+) -> Credentials:
     """Make what the tenant lacks, and give the user a new password. `system` is the namespace of the tenant API."""
     if not user or not user.isprintable() or set(user) & {":", " "}:
         raise Blocked(f"{user!r} cannot be a user's name: it is empty, or holds a colon or a blank")
     if not (authority := await client.get(Secret, Key(system, SERVICE))):
-        raise Blocked(f"the tenant API has not run in the namespace {system}; set gateway.tenantApi.enabled in the chart")
+        raise Blocked(f"no tenant API has run in {system}; set gateway.tenantApi.enabled in the chart")
     namespace = f"epic-{account}"
     missing: list[Resource] = [
         Namespace(metadata=Metadata(name=namespace, labels=_TENANT)),
@@ -40,11 +50,15 @@ async def add_user(client: Client, account: str, user: str, *, url: str, group: 
     await client.change(file, file.replace(data={**file.data, "auth": b"\n".join([*others, line, b""])}))
 
     trusted = b"".join(pem for name, pem in sorted(authority.data.items()) if name.endswith(".crt")).decode()
-    return Credentials(f"{url.rstrip('/')}{ROOT}/accounts/{account}/groups/{group}", user, password, trusted, f"{SERVICE}.{system}.svc")
+    return Credentials(
+        f"{url.rstrip('/')}{ROOT}/accounts/{account}/groups/{group}", user, password, trusted, f"{SERVICE}.{system}.svc"
+    )
 
 
 async def _choose_prefix(client: Client, name: str) -> str:
     names = [each.name for each in await client.list(ServicePrefix, namespace=HOME)]
     if name in names or (not name and len(names) == 1):
         return name or names[0]
-    raise Blocked(f"name one of the ServicePrefixes in the namespace {HOME} with --prefix; there are: {', '.join(names) or 'none'}")
+    raise Blocked(
+        f"--prefix must name a ServicePrefix of the namespace {HOME}, which has: {', '.join(names) or 'none'}"
+    )

@@ -10,17 +10,17 @@ from aiohttp import web
 from jackstay.gateway.api import (
     OWNING_BALANCER,
     OWNING_CLUSTER,
+    OWNING_GROUP,
     Account,
     LBServiceGroup,
     LoadBalancer,
     LoadBalancerSpec,
-    OWNING_GROUP,
     PublicPort,
     RemoteEndpoint,
     RemoteEndpointSpec,
 )
 from jackstay.gateway.model.resolve import fault_of
-from jackstay.gateway.tenant_api.calls import Call, Refusal, bare, deleted, duplicate, see, showing, answer
+from jackstay.gateway.tenant_api.calls import Call, Refusal, answer, bare, deleted, duplicate, see, showing
 from jackstay.gateway.tenant_api.gateways import await_address, labels_under
 from jackstay.kube import AlreadyExists, InvalidField, Metadata, Model
 
@@ -49,7 +49,9 @@ async def post_service(call: Call) -> web.Response:
     if not call.cached(LoadBalancer, name) and len(call.all(LoadBalancer)) >= limit:
         raise Refusal(500, f"Account proxy limit exceeded: {call.account} may have {limit} load balancers")
     try:
-        await await_address(call, await call.create(LoadBalancer, name, labels_under(call, group), spec), made_here=True)
+        await await_address(
+            call, await call.create(LoadBalancer, name, labels_under(call, group), spec), made_here=True
+        )
     except AlreadyExists:
         return duplicate(call.link("services", name))
     return see(call.link("services", name))
@@ -87,7 +89,14 @@ async def post_cluster(call: Call) -> web.Response:
 async def get_cluster(call: Call) -> web.Response:
     """Check that a load balancer has a cluster."""
     service, cluster = await _cluster_of(call, missing=404)
-    return answer({"link": {"self": call.link("services", service.name, "clusters", cluster), "service": call.link("services", service.name)}})
+    return answer(
+        {
+            "link": {
+                "self": call.link("services", service.name, "clusters", cluster),
+                "service": call.link("services", service.name),
+            }
+        }
+    )
 
 
 async def delete_cluster(call: Call) -> web.Response:
@@ -102,14 +111,18 @@ async def delete_cluster(call: Call) -> web.Response:
 
 async def post_endpoint(call: Call) -> web.Response:
     """Add an endpoint to a load balancer."""
-    service, spec = await call.require(LoadBalancer, call["name"]), await call.body(RemoteEndpointSpec, "endpoint", "spec")
+    service, spec = (
+        await call.require(LoadBalancer, call["name"]),
+        await call.body(RemoteEndpointSpec, "endpoint", "spec"),
+    )
     if fault := fault_of(RemoteEndpoint(spec=spec), service):
         raise Refusal(400 if isinstance(fault, InvalidField) and "address" in fault.field else 500, str(fault))
     for twin in _endpoints_of(call, service):
         if twin.spec == spec:
             link = call.link("services", service.name, "endpoints", twin.name)
             return duplicate(link, f"duplicate endpoint: {twin.name}", endpoint=bare(twin))
-    name = f"{re.sub('[.:]', '-', spec.address)}-{spec.port.port}-{spec.port.protocol}-{secrets.token_hex(8)}".lower().lstrip("-")
+    address = re.sub("[.:]", "-", spec.address).lstrip("-")
+    name = f"{address}-{spec.port.port}-{spec.port.protocol}-{secrets.token_hex(8)}".lower()
     labels = {OWNING_BALANCER: service.name, OWNING_CLUSTER: spec.cluster}
     await call.create(RemoteEndpoint, name, labels, spec, owner_references=(service.as_owner(),))
     return see(call.link("services", service.name, "endpoints", name))

@@ -44,7 +44,9 @@ class ProxyRequest(Model):
 async def get_account(call: Call) -> web.Response:
     """Read the account."""
     account = await call.require(Account, call.account)
-    return showing("account", account, self=call.link(), create_route=call.link("routes"), create_slice=call.link("slices"))
+    return showing(
+        "account", account, self=call.link(), create_route=call.link("routes"), create_slice=call.link("slices")
+    )
 
 
 async def get_group(call: Call) -> web.Response:
@@ -58,7 +60,13 @@ async def post_proxy(call: Call) -> web.Response:
     """Create a gateway, and answer once it has its address. If it exists, share it (409)."""
     group, asked = await call.require(LBServiceGroup, call["group"]), await call.body(ProxyRequest, "proxy", "spec")
     client = asked.client_ref
-    spec = ProxySpec(client_ref=client, display_name=client.name, public_ports=asked.public_ports, gateway=asked.gateway, sharers=(client.cluster_id,))
+    spec = ProxySpec(
+        client_ref=client,
+        display_name=client.name,
+        public_ports=asked.public_ports,
+        gateway=asked.gateway,
+        sharers=(client.cluster_id,),
+    )
     try:
         proxy = await call.create(GWProxy, client.uid, labels_under(call, group), spec)
     except AlreadyExists:
@@ -143,7 +151,11 @@ async def get_cluster(call: Call, keys: Keys) -> web.Response:
 
 
 def labels_under(call: Call, group: LBServiceGroup) -> dict[str, str]:
-    return {OWNING_ACCOUNT: call.account, OWNING_GROUP: group.name, OWNING_PREFIX: group.metadata.labels.get(OWNING_PREFIX, "")}
+    return {
+        OWNING_ACCOUNT: call.account,
+        OWNING_GROUP: group.name,
+        OWNING_PREFIX: group.metadata.labels.get(OWNING_PREFIX, ""),
+    }
 
 
 def sharers_of(proxy: GWProxy) -> tuple[str, ...]:
@@ -189,13 +201,25 @@ def _state_of(call: Call, keys: Keys) -> ClusterState:
 
     def gateway(proxy: GWProxy) -> GatewayState:
         ours = (each for each in proxy.status.tunnels if each.signed and each.cluster == cluster and proxy.status.ipv4)
-        links = (Link(each.id, each.node, each.gateway, PORT, proxy.status.ipv4 or "", keys.of(proxy, each)) for each in ours)
+        links = (
+            Link(each.id, each.node, each.gateway, PORT, proxy.status.ipv4 or "", keys.of(proxy, each)) for each in ours
+        )
         dns_name = proxy.spec.endpoints[0].dns_name if proxy.spec.endpoints else ""
-        return GatewayState(address=proxy.spec.public_address, dns_name=dns_name, conditions=proxy.status.conditions, links=tuple(links))
+        return GatewayState(
+            address=proxy.spec.public_address, dns_name=dns_name, conditions=proxy.status.conditions, links=tuple(links)
+        )
 
     state = ClusterState(
-        proxies={each.name: gateway(each) for each in call.all(GWProxy) if cluster in each.spec.sharers and not each.deleting},
-        routes={each.name: each.status.conditions for each in call.all(GWRoute) if each.spec.client_ref.cluster_id == cluster},
-        slices=tuple(sorted(each.name for each in call.all(GWEndpointSlice) if each.spec.client_ref.cluster_id == cluster)),
+        proxies={
+            each.name: gateway(each) for each in call.all(GWProxy) if cluster in each.spec.sharers and not each.deleting
+        },
+        routes={
+            each.name: each.status.conditions
+            for each in call.all(GWRoute)
+            if each.spec.client_ref.cluster_id == cluster
+        },
+        slices=tuple(
+            sorted(each.name for each in call.all(GWEndpointSlice) if each.spec.client_ref.cluster_id == cluster)
+        ),
     )
     return state.replace(version=hashlib.sha256(msgspec.json.encode(state, order="sorted")).hexdigest()[:16])

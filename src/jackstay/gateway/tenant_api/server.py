@@ -72,7 +72,9 @@ OPERATIONS = [
     Operation("POST", "/services/{name}/clusters", balancers.post_cluster, ((), balancers.ClusterRequest)),
     Operation("GET", "/services/{name}/clusters/{cluster}", balancers.get_cluster),
     Operation("DELETE", "/services/{name}/clusters/{cluster}", balancers.delete_cluster),
-    Operation("POST", "/services/{name}/endpoints", balancers.post_endpoint, (("endpoint", "spec"), RemoteEndpointSpec)),
+    Operation(
+        "POST", "/services/{name}/endpoints", balancers.post_endpoint, (("endpoint", "spec"), RemoteEndpointSpec)
+    ),
     Operation("GET", "/services/{name}/endpoints/{endpoint}", balancers.get_endpoint),
     Operation("DELETE", "/services/{name}/endpoints/{endpoint}", balancers.delete_endpoint),
 ]
@@ -104,7 +106,10 @@ def setup(part: Part, endpoint: servers.Endpoint, certificate: tls.Source | None
 
     @asynccontextmanager
     async def server() -> AsyncIterator[None]:
-        async with tls.serving_context(source) as context, servers.serving(routes, endpoint, context, largest=LARGEST_BODY):
+        async with (
+            tls.serving_context(source) as context,
+            servers.serving(routes, endpoint, context, largest=LARGEST_BODY),
+        ):
             yield
 
     part.serve(server)
@@ -129,15 +134,26 @@ def describe() -> Json:
     paths: Json = {}
     schemas: Json = {}
     for each in OPERATIONS:
-        success = {"302": {"description": "Done; `Location` has the object"}} if each.body else {"200": {"description": "Done"}}
+        success = (
+            {"302": {"description": "Done; `Location` has the object"}}
+            if each.body
+            else {"200": {"description": "Done"}}
+        )
         parameters = re.findall(r"{(\w+)}", _path(each))
-        entry = {
+        entry: Json = {
             "summary": each.handler.__doc__,
-            "parameters": [{"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in parameters],
-            "responses": {**success, "default": {"description": "`error` has the cause; a duplicate is 409, with `Location`"}},
+            "parameters": [
+                {"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in parameters
+            ],
+            "responses": {
+                **success,
+                "default": {"description": "`error` has the cause; a duplicate is 409, with `Location`"},
+            },
         }
         if each.body:
-            (schema,), components = msgspec.json.schema_components([each.body[1]], ref_template="#/components/schemas/{name}")
+            (schema,), components = msgspec.json.schema_components(
+                [each.body[1]], ref_template="#/components/schemas/{name}"
+            )
             schemas |= components
             for key in reversed(each.body[0]):
                 schema = {"type": "object", "required": [key], "properties": {key: schema}}

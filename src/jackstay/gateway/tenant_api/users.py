@@ -59,7 +59,10 @@ class Users:
         async with self._checking:
             if time.monotonic() > self._window + _WINDOW:
                 self._window, self._failures = time.monotonic(), Counter()
-            if self._failures[caller := (request.remote, namespace)] >= _MOST_FAILURES or len(self._failures) > _REMEMBERED:
+            if (
+                self._failures[caller := (request.remote, namespace)] >= _MOST_FAILURES
+                or len(self._failures) > _REMEMBERED
+            ):
                 raise web.HTTPTooManyRequests(headers={"Retry-After": str(_WINDOW)})
             if not await asyncio.to_thread(_matches, password, stored):
                 self._failures[caller] += 1

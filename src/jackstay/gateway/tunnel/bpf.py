@@ -20,7 +20,11 @@ class _Hook(ctypes.Structure):
 
 
 class _Filter(ctypes.Structure):
-    _fields_ = (("size", c_size_t), ("program", c_int), *((name, c_uint32) for name in ("flags", "id", "handle", "priority")))
+    _fields_ = (
+        ("size", c_size_t),
+        ("program", c_int),
+        *((name, c_uint32) for name in ("flags", "id", "handle", "priority")),
+    )
 
 
 @cache
@@ -64,7 +68,9 @@ class Map:
 
     def keep_only(self, keys: Mapping[bytes, object]) -> None:
         for key in [key for key in self if key not in keys]:
-            _check(library().bpf_map_delete_elem(self._descriptor, key), f"remove from the map {self.name}", errno.ENOENT)
+            _check(
+                library().bpf_map_delete_elem(self._descriptor, key), f"remove from the map {self.name}", errno.ENOENT
+            )
 
     def become(self, entries: Mapping[bytes, bytes]) -> None:
         """Hold exactly these entries. Those that stay are never absent in between."""
@@ -93,7 +99,11 @@ class Programs:
         self.maps = {name: Map(name, handle) for name, handle in handles.items()}
 
     def descriptor(self, program: str) -> int:
-        return int(library().bpf_program__fd(c_void_p(library().bpf_object__find_program_by_name(self._object, program.encode()))))
+        return int(
+            library().bpf_program__fd(
+                c_void_p(library().bpf_object__find_program_by_name(self._object, program.encode()))
+            )
+        )
 
     def attach(self, program: str, ifindex: int, direction: Direction, handle: int) -> None:
         """Put the program first, in place of the one with this handle, in one step. It stays when we end."""
@@ -109,4 +119,10 @@ class Programs:
 def detach(ifindex: int, direction: Direction, handle: int) -> None:
     hook = _Hook(ctypes.sizeof(_Hook), ifindex, _ATTACH_POINTS[direction])
     options = _Filter(ctypes.sizeof(_Filter), 0, 0, 0, handle, 1)
-    _check(library().bpf_tc_detach(byref(hook), byref(options)), "detach a program", errno.ENOENT, errno.ENODEV, errno.EINVAL)
+    _check(
+        library().bpf_tc_detach(byref(hook), byref(options)),
+        "detach a program",
+        errno.ENOENT,
+        errno.ENODEV,
+        errno.EINVAL,
+    )

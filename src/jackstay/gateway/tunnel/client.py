@@ -67,18 +67,26 @@ class TunnelClient:
         """Look the routes up each time, since the host's address or its way out may have changed."""
         async with self._changing:
             links = self._links
-            ways = await with_netlink(None, lambda netlink: _ways_to({link.gateway for link in links}, netlink)) if links else {}
+            ways = (
+                await with_netlink(None, lambda netlink: _ways_to({link.gateway for link in links}, netlink))
+                if links
+                else {}
+            )
             reachable = [(link, *ways[link.gateway]) for link in links if link.gateway in ways]
             self.datapath.set_tunnels(
                 {
-                    link.id: Tunnel((source, self.port), (link.gateway, link.port), nic, proxy_address=link.proxy_address)
+                    link.id: Tunnel(
+                        (source, self.port), (link.gateway, link.port), nic, proxy_address=link.proxy_address
+                    )
                     for link, nic, source in reachable
                 }
             )
             programs: dict[Direction, str] = {"ingress": "to_backend", "egress": "from_backend"}
             # Never off an interface while there are links: a reply with no tunnel must be dropped, not leave bare.
             if reachable or not links:
-                self.datapath.set_attachments({(nic, side): name for _, nic, _ in reachable for side, name in programs.items()})
+                self.datapath.set_attachments(
+                    {(nic, side): name for _, nic, _ in reachable for side, name in programs.items()}
+                )
             for link, _, _ in reachable:
                 self._ping(link)
 

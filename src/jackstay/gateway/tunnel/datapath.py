@@ -35,12 +35,17 @@ class Tunnel(NamedTuple):
         addresses = (socket.inet_aton(end[0]) for end in (self.local, self.remote))
         ports = (end[1].to_bytes(2) for end in (self.local, self.remote))
         proxy = (self.proxy_link, socket.inet_aton(self.proxy_address))
-        return _TUNNEL.pack(*addresses, *ports, self.nic, *proxy, bool(self.key), self.key or b"", self.last_ping, self.last_counter)
+        return _TUNNEL.pack(
+            *addresses, *ports, self.nic, *proxy, bool(self.key), self.key or b"", self.last_ping, self.last_counter
+        )
 
     @classmethod
     def unpack(cls, raw: bytes) -> "Tunnel":
         local, remote, local_port, remote_port, nic, link, proxy, keyed, key, *pings = _TUNNEL.unpack(raw)
-        ends = ((socket.inet_ntoa(address), int.from_bytes(port)) for address, port in ((local, local_port), (remote, remote_port)))
+        ends = (
+            (socket.inet_ntoa(address), int.from_bytes(port))
+            for address, port in ((local, local_port), (remote, remote_port))
+        )
         return cls(next(ends), next(ends), nic, link, socket.inet_ntoa(proxy), key if keyed else None, *pings)
 
 
@@ -87,8 +92,12 @@ class Datapath:
     def set_backends(self, backends: Iterable[tuple[int, str, int, str]]) -> None:
         """On a gateway. Each is a proxy's link, a stand-in, a tunnel and the backend's own address."""
         backends = list(backends)
-        self._maps["stand_ins"].become({_place(tunnel, real): socket.inet_aton(stand_in) for _, stand_in, tunnel, real in backends})
-        self._maps["backends"].become({_place(link, stand_in): _place(tunnel, real) for link, stand_in, tunnel, real in backends})
+        self._maps["stand_ins"].become(
+            {_place(tunnel, real): socket.inet_aton(stand_in) for _, stand_in, tunnel, real in backends}
+        )
+        self._maps["backends"].become(
+            {_place(link, stand_in): _place(tunnel, real) for link, stand_in, tunnel, real in backends}
+        )
 
     def set_services(self, services: Mapping[int, Iterable[Service]]) -> None:
         """On a client: what each tunnel may reach."""

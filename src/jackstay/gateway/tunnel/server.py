@@ -61,7 +61,9 @@ class TunnelServer:
             for stand_in, address in opening.backends.items()
         )
         programs: dict[tuple[int, Direction], str] = {(nic, "ingress"): "to_proxy" for nic in nics}
-        self.datapath.set_attachments(programs | {(each.proxy_link, "ingress"): "from_proxy" for each in openings.values()})
+        self.datapath.set_attachments(
+            programs | {(each.proxy_link, "ingress"): "from_proxy" for each in openings.values()}
+        )
 
     def silence(self, number: int) -> float | None:
         """Return the seconds since the tunnel's last ping, if it has had one."""

@@ -34,6 +34,9 @@ spec:
                 - Tunnel
                 description: Direct lets the account's proxies dial any address that this cluster's pods can reach.
                 default: Tunnel
+              signedOnly:
+                type: boolean
+                description: Refuse tunnels in EPIC's formats, which anyone who can reach the gateway can take over.
           status:
             type: object
             properties:

@@ -89,6 +89,9 @@ spec:
                 additionalProperties:
                   type: string
                 description: The address of each node, by name.
+              signed:
+                type: boolean
+                description: Whether the tunnels to its nodes have our signed format, and not one of EPIC's.
               apiVersion:
                 type: string
               kind:

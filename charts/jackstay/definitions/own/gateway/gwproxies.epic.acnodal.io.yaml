@@ -108,6 +108,11 @@ spec:
               alt-address:
                 type: string
                 description: Allocated if empty and the prefix has an alt-pool.
+              sharers:
+                type: array
+                items:
+                  type: string
+                description: The clusters that have registered it through the tenant API. It is deleted with the last.
               gateway:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -180,6 +185,34 @@ spec:
                 - address
                 - route
                 - bridge
+              tunnels:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    id:
+                      type: integer
+                    cluster:
+                      type: string
+                    node:
+                      type: string
+                    signed:
+                      type: boolean
+                    gateway:
+                      type: string
+                    portRange:
+                      type: integer
+                      description: Which source ports that proxy uses, so that a backend can tell the replicas apart.
+                  description: A tunnel between a node with backends and a node with a proxy.
+                  required:
+                  - id
+                  - node
+                  - gateway
+              liveTunnels:
+                type: object
+                additionalProperties:
+                  type: boolean
+                description: The IDs of the tunnels whose pings arrive. The gateway's nodes write this.
           apiVersion:
             type: string
           kind:

@@ -47,6 +47,10 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 description: The spec of a TCPRoute, likewise.
+              udp:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                description: The spec of a UDPRoute, likewise.
           status:
             type: object
             properties:

@@ -168,6 +168,34 @@ spec:
                 - address
                 - route
                 - bridge
+              tunnels:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    id:
+                      type: integer
+                    cluster:
+                      type: string
+                    node:
+                      type: string
+                    signed:
+                      type: boolean
+                    gateway:
+                      type: string
+                    portRange:
+                      type: integer
+                      description: Which source ports that proxy uses, so that a backend can tell the replicas apart.
+                  description: A tunnel between a node with backends and a node with a proxy.
+                  required:
+                  - id
+                  - node
+                  - gateway
+              liveTunnels:
+                type: object
+                additionalProperties:
+                  type: boolean
+                description: The IDs of the tunnels whose pings arrive. The gateway's nodes write this.
           apiVersion:
             type: string
           kind:

@@ -1,0 +1,349 @@
+"""Backends behind NAT: plain hosts, a second real cluster, and a model of EPIC's clients."""
+
+import hashlib
+import itertools
+import json
+import re
+import secrets
+import signal
+import sys
+from contextlib import contextmanager
+
+import pytest
+import yaml
+
+from jackstay.gateway.tenant_api.wire import Credentials
+from jackstay.lab import Lab, LabError, definitions, wait_for
+from jackstay.lab.images import JACKSTAY as IMAGE
+from jackstay.lab.internet import PRIVATE_ADDRESS, TENANT_API
+from tests.support import backend
+from tests.support.audit import refusals
+from tests.support.objects import ROOT
+from tests.support.processes import JACKSTAY
+
+SUPPORT = ROOT / "tests/support"
+PREFIXES = """
+apiVersion: epic.acnodal.io/v1
+kind: ServicePrefix
+metadata: {name: tunnels, namespace: epic}
+spec:
+  public-pool: {subnet: 192.0.2.0/24, pool: 192.0.2.100-192.0.2.199, aggregation: /32}
+"""
+
+
+class World:
+    def __init__(self, lab):
+        self.lab, self.internet, self.numbers = lab, lab.internet(), itertools.count()
+        lab.apply(PREFIXES)
+        self.visitor, _ = self.internet.plain_host("visitor")
+        self.accounts, self.hosts = [], []
+
+    def account(self):
+        """Return the new tenant's namespace and its Secret."""
+        name = f"t{secrets.token_hex(3)}"
+        secret = self.lab.run(*JACKSTAY, "gateway", "account", name, "--prefix=tunnels", f"--url={TENANT_API}")
+        self.accounts.append(f"epic-{name}")
+        return f"epic-{name}", self.lab.host.write(f"{name}.yaml", secret)
+
+    def host(self, name):
+        host, nat = self.internet.plain_host(f"{name}-{next(self.numbers)}")
+        host.start("backend", sys.executable, SUPPORT / "backend.py", name)
+        self.hosts.append(host)
+        return host, nat
+
+    def expose(self, host, secret, protocol="http", name="web"):
+        flags = (f"--protocol={protocol}", "--public-port=80", f"--name={name}", f"--host-name={host.directory.name}")
+        host.start(name, *JACKSTAY, "gateway", "expose", "8080", *flags, f"--credentials={secret}")
+        host.await_daemon(name, lambda: "is public" in host.logs(name))
+        address = re.search(r"://([\d.]+)", host.logs(name))[1]
+        wait_for(lambda: self.lab.run("ip", "route", "show", address), "the router to learn the address")
+        return address
+
+    def visit(self, verb, address, *arguments, port=80):
+        return json.loads(
+            self.visitor.run(sys.executable, "-I", SUPPORT / "visitor.py", verb, address, str(port), *arguments)
+        )
+
+    def expect(self, address, *names, port=80):
+        """Wait until just these backends answer."""
+
+        def check():
+            assert set(answers := self.visit("many", address, str(8 * len(names)), port=port)) == set(names), answers
+            return True
+
+        wait_for(lambda: self.visit("get", address, port=port) in names and check(), f"answers from {names}")
+
+    @contextmanager
+    def under_load(self, address):
+        self.visitor.write("load.log", "")
+        self.visitor.start("load", sys.executable, "-I", SUPPORT / "visitor.py", "steadily", address, "80")
+        wait_for(lambda: self.visitor.logs("load"))
+        yield
+        self.visitor.stop("load")
+        answers = self.visitor.logs("load").splitlines()[:-1]
+        assert len(answers) > 100
+        assert [answer for answer in answers if not re.fullmatch(r'"[\w-]+"', answer)] == []
+
+    def clear(self):
+        for host in self.hosts:
+            for record in host.directory.glob("*.pid"):
+                if record.stem != "init":
+                    host.stop(record.stem)
+        if self.accounts:
+            self.lab.kubectl("delete", "namespaces", "--wait=false", "--ignore-not-found", *self.accounts)
+        self.accounts, self.hosts = [], []
+
+
+@pytest.fixture(scope="module")
+def shared_world(lab):
+    yield World(lab)
+    wait_for(lambda: not lab.get("gwproxies", "--all-namespaces")["items"], "the tenants to go", timeout=120)
+    lab.kubectl("delete", "--namespace=epic", "epic/epic", "serviceprefix/tunnels")
+
+
+@pytest.fixture
+def world(shared_world):
+    yield shared_world
+    shared_world.clear()
+
+
+def test_a_hosts_port_is_reached_over_http_tcp_and_udp_whatever_the_size(world):
+    (_, secret), (host, _) = world.account(), world.host("home")
+    web, stream, echo = (world.expose(host, secret, protocol, protocol) for protocol in ("http", "tcp", "udp"))
+    world.expect(web, "home")
+    world.expect(stream, "home")
+    assert world.visit("get", web, "/big") == hashlib.sha256(backend.big()).hexdigest()
+    wait_for(lambda: world.visit("udp", echo, "100") == ["echoed"] * 3)
+
+    # Each end is told once that its datagram is too big, and fragments from then on.
+    def too_big_reports():
+        names, values = (line.split() for line in host.run("grep", "^Icmp:", "/proc/net/snmp").splitlines())
+        return int(values[names.index("InDestUnreachs")])
+
+    before = too_big_reports()
+    assert world.visit("udp", echo, "1472") == ["too big", "lost", "echoed"]
+    assert too_big_reports() == before + 1
+    assert "mtu 1380" in host.run("ip", "route", "get", echo)
+
+    host.stop("http", signal.SIGTERM)
+    wait_for(lambda: not world.lab.run("ip", "route", "show", web), "the address to be withdrawn")
+
+
+def test_hosts_with_one_address_share_a_gateway_and_another_tenants_stays_apart(world):
+    (_, ours), (namespace, theirs) = world.account(), world.account()
+    (east, _), (west, _), (stranger, _) = map(world.host, ("east", "west", "stranger"))
+    shared, apart = world.expose(east, ours), world.expose(stranger, theirs)
+    assert world.expose(west, ours) == shared != apart
+    world.expect(shared, "east", "west")
+    world.expect(apart, "stranger")
+
+    borrowed = yaml.safe_load(ours.read_text())
+    borrowed["stringData"]["url"] = Credentials.read(theirs).url
+    with pytest.raises(LabError, match="the user or the password is wrong"):
+        east.run(*JACKSTAY, "gateway", "expose", "22", f"--credentials={east.write('borrowed.yaml', borrowed)}")
+
+    east.stop("web", signal.SIGTERM)
+    world.expect(shared, "west")
+    assert "bpf" not in east.run("tc", "filter", "show", "dev", "eth0", "ingress")
+    assert namespace in world.lab.run(
+        "busybox", "wget", "-q", "-O", "-", *(f"http://10.77.0.1{n}:9846/metrics" for n in (1, 2))
+    )
+
+
+def test_traffic_resumes_when_the_nat_comes_back_with_another_address_and_port(world):
+    (namespace, secret), (host, nat) = world.account(), world.host("home")
+    world.expect(address := world.expose(host, secret), "home")
+    nat.cut()
+    world.lab.kubectl("wait", "--for=condition=Connected=false", f"--namespace={namespace}", "gwproxy/web")
+    nat.translate(offset=3, ports="40000-49999")
+    world.expect(address, "home")
+    world.lab.kubectl("wait", "--for=condition=Connected", f"--namespace={namespace}", "gwproxy/web")
+
+
+@pytest.mark.timeout(600)
+def test_two_replicas_serve_one_backend_and_restarts_and_200_edits_fail_no_request(lab, world):
+    (namespace, secret), (host, _) = world.account(), world.host("home")
+    address = world.expose(host, secret)
+    lab.kubectl(
+        "patch",
+        f"--namespace={namespace}",
+        "gwproxy/web",
+        "--type=merge",
+        '--patch={"spec": {"envoy-replica-count": 2}}',
+    )
+    wait_for(lambda: lab.run("ip", "route", "show", address).count("nexthop") == 2)
+    wait_for(lambda: len(lab.get("gwproxy/web", namespace=namespace)["status"]["liveTunnels"]) == 2)
+    assert set(world.visit("many", address, "40")) == {"home"}
+    for node in (1, 2):
+        metrics = lab.run("busybox", "wget", "-q", "-O", "-", f"http://10.77.0.1{node}:9846/metrics")
+        assert float(re.search(rf'tunnel_received_packets_total{{[^}}]*"{namespace}".* (\S+)', metrics)[1]) > 0
+
+    (route,) = lab.get("gwroutes", namespace=namespace)["items"]
+    rule = route["spec"]["http"]["rules"][0]
+
+    def edit(number):
+        header = {
+            "type": "RequestHeaderModifier",
+            "requestHeaderModifier": {"set": [{"name": "edit", "value": str(number)}]},
+        }
+        spec = {**route["spec"], "http": {**route["spec"]["http"], "rules": [{**rule, "filters": [header]}]}}
+        return {
+            "apiVersion": route["apiVersion"],
+            "kind": "GWRoute",
+            "metadata": {"name": route["metadata"]["name"]},
+            "spec": spec,
+        }
+
+    with world.under_load(address):
+        lab.release.kill("agent")
+        lab.release.replace(lab.release.pods("manager") + lab.release.pods("tenant-api"))
+        lab.kubectl(
+            "apply",
+            "--server-side",
+            "--force-conflicts",
+            f"--namespace={namespace}",
+            "--filename=-",
+            stdin=yaml.safe_dump_all(map(edit, range(200))),
+        )
+
+
+@pytest.mark.parametrize("model", ["proxy", "service"])
+def test_a_model_of_epics_client_carries_traffic(lab, world, model):
+    (namespace, secret), (host, _) = world.account(), world.host("old")
+    lab.kubectl(
+        "patch",
+        f"--namespace={namespace}",
+        f"account/{namespace.removeprefix('epic-')}",
+        "--type=merge",
+        '--patch={"spec": {"signedOnly": false}}',
+    )
+    credentials = Credentials.read(secret)
+    host.start(
+        "client",
+        sys.executable,
+        SUPPORT / "old_client.py",
+        credentials.url,
+        credentials.username,
+        credentials.password,
+        model,
+    )
+    host.await_daemon("client", lambda: re.search(r"^192\.0\.2\.", host.logs("client"), re.MULTILINE))
+    world.expect(re.search(r"^192\.0\.2\.\d+", host.logs("client"), re.MULTILINE)[0], "old")
+
+
+def test_what_epic_left_is_adopted_and_deleting_its_namespace_leaves_nothing(lab, world):
+    (namespace, _), (host, _) = world.account(), world.host("adhoc")
+    account, address = namespace.removeprefix("epic-"), "192.0.2.177"
+    wait_for(lambda: len(lab.get("gwproxies", "--all-namespaces")["items"]) == 0, "other tenants to go")
+    lab.kubectl(
+        "patch",
+        f"--namespace={namespace}",
+        f"account/{account}",
+        "--type=merge",
+        '--patch={"spec": {"signedOnly": false}}',
+    )
+    ends = {f"198.51.100.1{n}": {"epic-address": f"198.51.100.1{n}", "tunnel-id": 7000 + n} for n in (1, 2)}
+    dead = [
+        "epic.acnodal.io/controller",
+        "left-long-ago.gwp.node-agent.epic.acnodal.io",
+        f"{namespace}.proxy.eds.epic.acnodal.io",
+    ]
+    specs = {
+        "GWEndpointSlice": {
+            "parentRef": {"uid": "linux-nodes"},
+            "ports": [{"port": 8080}],
+            "endpoints": [{"addresses": [PRIVATE_ADDRESS], "nodeName": "h"}],
+            "nodeAddresses": {"h": PRIVATE_ADDRESS},
+        },
+        "GWRoute": {"http": {"parentRefs": [{"name": "old"}], "rules": [{"backendRefs": [{"name": "linux-nodes"}]}]}},
+        "GWProxy": {
+            "public-address": address,
+            "public-ports": [{"port": 80}],
+            "envoy-replica-count": 2,
+            "gue-tunnel-endpoints": {PRIVATE_ADDRESS: {"epic-endpoints": ends}},
+        },
+    }
+    metadata = {"name": "old", "finalizers": dead, "labels": {"epic.acnodal.io/owning-lbservicegroup": "default"}}
+    lab.apply(
+        *(
+            {"apiVersion": "epic.acnodal.io/v1", "kind": kind, "metadata": metadata, "spec": spec}
+            for kind, spec in specs.items()
+        ),
+        namespace=namespace,
+    )
+    host.start("agent", *JACKSTAY, "gateway", "adhoc-agent", f"--account-name={account}", "-i", PRIVATE_ADDRESS)
+    world.expect(address, "adhoc")
+    wait_for(
+        lambda: lab.get("gwproxy/old", namespace=namespace)["status"]["liveTunnels"] == {"7001": True, "7002": True}
+    )
+    assert lab.get("gwproxy/old", namespace=namespace)["metadata"]["finalizers"] == dead[:1]
+
+    lab.kubectl("delete", "namespace", namespace)
+    for node in ("n1", "n2"):
+        wait_for(
+            lambda node=node: (
+                not lab.run("ip", "route", "show", "proto", "74", node=node)
+                + lab.run("tc", "filter", "show", "dev", "eth1", "ingress", node=node)
+            )
+        )
+        wait_for(lambda node=node: "jackstay" not in lab.run("ls", "/sys/fs/bpf", node=node))
+
+
+def deployment(version):
+    container = {
+        "name": "web",
+        "image": IMAGE,
+        "command": ["python3", "-c", (SUPPORT / "backend.py").read_text(), version],
+        "readinessProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1},
+    }
+    # It ignores SIGTERM, as a container's first process, and so serves on while it drains.
+    template = {
+        "metadata": {"labels": {"app": "web"}},
+        "spec": {"containers": [container], "terminationGracePeriodSeconds": 5},
+    }
+    spec = {"replicas": 2, "selector": {"matchLabels": {"app": "web"}}, "template": template}
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}
+
+
+@pytest.mark.timeout(600)
+def test_a_second_cluster_behind_nat_with_the_same_addresses_publishes_a_service(lab, world):
+    namespace, secret = world.account()
+    with Lab.temporary() as other:
+        world.internet.attach(other.host)
+        other.install(definitions.gateway_api())
+        other.kubectl("create", "namespace", "jackstay-system")
+        other.apply(secret, namespace="jackstay-system")
+        other.apply(ROOT / "examples/connect.yaml", deployment("one"))
+        other.release.install({"connect": {"enabled": True}}, parts=[])
+        other.kubectl("wait", "--for=condition=Programmed", "--timeout=90s", "gateway/public")
+        status = other.get("gateway/public")["status"]
+        address = status["addresses"][0]["value"]
+        assert [each["attachedRoutes"] for each in status["listeners"]] == [1, 1, 1]
+        world.expect(address, "one")
+        world.expect(address, "one", port=8000)
+        wait_for(lambda: world.visit("udp", address, "100", port=7) == ["echoed"] * 3)
+        assert world.visit("udp", address, "1472", port=7)[-1] == "echoed"
+        assert [each["status"] for each in other.get("httproute/web")["status"]["parents"][0]["conditions"]] == [
+            "True",
+            "True",
+        ]
+
+        with world.under_load(address):
+            other.release.kill("agent")
+            other.apply(deployment("two"))
+            other.kubectl("rollout", "status", "deployment/web")
+            world.expect(address, "two")
+
+        other.kubectl(
+            "patch",
+            "gateway/public",
+            "--type=json",
+            '--patch=[{"op": "replace", "path": "/spec/listeners/0/port", "value": 81}]',
+        )
+        world.expect(address, "two", port=81)
+        other.kubectl("delete", "gateway/public")
+        wait_for(
+            lambda: not lab.get("gwproxies,gwroutes,gwendpointslices", namespace=namespace)["items"],
+            "the gateway to be cleared",
+        )
+        assert refusals(other.audit()) == []

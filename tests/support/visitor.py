@@ -1,0 +1,59 @@
+"""`visitor.py VERB ADDRESS PORT [ARGUMENT]`: a client, to run on one of the lab's hosts. It prints JSON."""
+
+import errno
+import hashlib
+import http.client
+import json
+import os
+import socket
+import sys
+import time
+
+
+def get(address, port, path="/", timeout=3):
+    connection = http.client.HTTPConnection(address, port, timeout=timeout)
+    try:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        body = response.read()
+    except (OSError, http.client.HTTPException) as error:
+        return repr(error)
+    finally:
+        connection.close()
+    return (
+        response.status
+        if response.status != 200
+        else body.decode()
+        if len(body) < 100
+        else hashlib.sha256(body).hexdigest()
+    )
+
+
+def many(address, port, count):
+    return [get(address, port) for _ in range(int(count))]
+
+
+def steadily(address, port):
+    """For five minutes at most, one line for each request."""
+    for _ in range(15_000):
+        print(json.dumps(get(address, port, timeout=10)), flush=True)
+        time.sleep(0.02)
+
+
+def udp(address, port, size):
+    """Send a datagram three times, and tell what came of each."""
+    outcomes, payload = [], os.urandom(int(size))
+    with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM) as client:
+        client.connect((address, port))
+        client.settimeout(1)
+        for _ in range(3):
+            try:
+                client.send(payload)
+                outcomes.append("echoed" if client.recv(65536) == payload else "damaged")
+            except OSError as error:
+                outcomes.append("too big" if error.errno == errno.EMSGSIZE else "lost")
+    return outcomes
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](sys.argv[2], int(sys.argv[3]), *sys.argv[4:])))
