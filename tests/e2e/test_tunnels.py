@@ -208,7 +208,7 @@ def test_two_replicas_serve_one_backend_and_restarts_and_200_edits_fail_no_reque
 
 
 @pytest.mark.parametrize("model", ["proxy", "service"])
-def test_a_model_of_epics_client_carries_traffic(lab, world, model):
+def test_a_model_of_epics_client_carries_traffic_under_a_template(lab, world, model):
     (namespace, secret), (host, _) = world.account(), world.host("old")
     lab.kubectl(
         "patch",
@@ -216,6 +216,13 @@ def test_a_model_of_epics_client_carries_traffic(lab, world, model):
         f"account/{namespace.removeprefix('epic-')}",
         "--type=merge",
         '--patch={"spec": {"signedOnly": false}}',
+    )
+    lab.kubectl(
+        "patch",
+        f"--namespace={namespace}",
+        "lbservicegroup/default",
+        "--type=merge",
+        f"--patch-file={SUPPORT}/template.yaml",
     )
     credentials = Credentials.read(secret)
     host.start(
@@ -229,6 +236,8 @@ def test_a_model_of_epics_client_carries_traffic(lab, world, model):
     )
     host.await_daemon("client", lambda: re.search(r"^192\.0\.2\.", host.logs("client"), re.MULTILINE))
     world.expect(re.search(r"^192\.0\.2\.\d+", host.logs("client"), re.MULTILINE)[0], "old")
+    (proxy,) = lab.get("gwproxies", namespace=namespace)["items"]
+    assert ("envoy-template" in proxy["spec"]) == (model == "proxy")
 
 
 def test_what_epic_left_is_adopted_and_deleting_its_namespace_leaves_nothing(lab, world):

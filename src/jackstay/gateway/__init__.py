@@ -28,6 +28,7 @@ def setup(part: Part, settings: Settings | None = None) -> None:
     from jackstay.gateway.manager.projection import Projection
     from jackstay.gateway.manager.proxies import ProxyReconciler
     from jackstay.gateway.manager.status import Reporter
+    from jackstay.gateway.manager.templating import Templating
     from jackstay.gateway.manager.tenancy import Tenancy
     from jackstay.gateway.manager.xds import Discovery
     from jackstay.gateway.model.graph import Graph
@@ -37,8 +38,9 @@ def setup(part: Part, settings: Settings | None = None) -> None:
     graph, tenancy, workloads = Graph(part.cluster), Tenancy(part.cluster), Workloads(part.cluster)
     projection = Projection(graph, tenancy)
     credentials = Credentials(part.replica)
-    Discovery(part, workloads, projection, credentials, settings)
-    proxies = ProxyReconciler(part, settings, graph, tenancy, workloads, projection, credentials)
+    templating = Templating(part, graph, tenancy, projection)
+    Discovery(part, workloads, templating, credentials, settings)
+    proxies = ProxyReconciler(part, settings, graph, tenancy, workloads, projection, templating, credentials)
     Reporter(part, graph, tenancy, projection, proxies.ledger)
     BalancerReconciler(part, graph)
     clear_leftovers(part)

@@ -1,6 +1,6 @@
 """The resources that one gateway's proxies should have."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 from hashlib import blake2b
 from typing import NamedTuple
@@ -13,6 +13,7 @@ class Type(StrEnum):
     ENDPOINTS = "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment"
     LISTENER = "type.googleapis.com/envoy.config.listener.v3.Listener"
     SCOPE = "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration"
+    SECRET = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret"
     TABLE = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration"
 
 
@@ -38,6 +39,15 @@ class Snapshot:
         if held.get(name) != before:
             for watcher in self.watchers:
                 watcher(type_, name)
+
+    def become(self, resources: Sequence[tuple[Type, str, Message]]) -> None:
+        """Hold exactly these."""
+        stale = {(type_, name) for type_, held in self.resources.items() for name in held}
+        for type_, name, message in resources:
+            self.put(type_, name, message)
+            stale.discard((type_, name))
+        for type_, name in stale:
+            self.put(type_, name, None)
 
     @property
     def listeners_version(self) -> str:

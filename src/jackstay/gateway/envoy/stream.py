@@ -13,7 +13,7 @@ from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, Delt
 from jackstay.gateway.envoy.snapshot import Snapshot, Type, combined_version
 
 # Envoy asks for these by name. Of the other types it takes all there are.
-_NAMED = (Type.ENDPOINTS, Type.TABLE)
+_NAMED = (Type.ENDPOINTS, Type.TABLE, Type.SECRET)
 _ROUTING = (Type.LISTENER, Type.SCOPE, Type.TABLE)
 
 
@@ -79,6 +79,7 @@ class Stream:
     def responses(self) -> Iterator[DeltaDiscoveryResponse]:
         """Yield all that may be sent now."""
         clusters = self._snapshot.resources[Type.CLUSTER]
+        yield from self._send(Type.SECRET, set(self._due(Type.SECRET)))
         yield from self._send(Type.CLUSTER, self._due(Type.CLUSTER) & clusters.keys())
         # The endpoints of a cluster on its way out stay until Envoy lets go of them.
         yield from self._send(Type.ENDPOINTS, self._due(Type.ENDPOINTS) & clusters.keys())
@@ -136,7 +137,7 @@ class Stream:
             if encoded := self._snapshot.resources[type_].get(name):
                 body = {"type_url": type_.value, "value": encoded.body}
                 response.resources.add(name=name, version=encoded.version, resource=body)
-                if type_ is Type.CLUSTER:
+                if type_ is Type.CLUSTER and name in self._snapshot.resources[Type.ENDPOINTS]:
                     # A new or changed cluster serves nothing until its endpoints follow it.
                     self._warming.add(name)
                     self.changed(Type.ENDPOINTS, name)

@@ -59,8 +59,8 @@ class AddressLedger:
             *(k for k in self._promised if k.namespace == proxy.namespace),
         }
         # EPIC does not count load balancers, and one that is adopted must not be turned away.
-        siblings = {key for key in siblings if not _is_a_balancers(self._proxies.get(key))}
-        if not _is_a_balancers(proxy) and len(siblings) >= (limit := parents.account.spec.proxy_limit):
+        siblings = {key for key in siblings if not is_a_balancers(self._proxies.get(key))}
+        if not is_a_balancers(proxy) and len(siblings) >= (limit := parents.account.spec.proxy_limit):
             raise Blocked(f"Account proxy limit exceeded: {parents.account.name} may have {limit}", reason="ProxyLimit")
 
     def _choose(
@@ -101,5 +101,5 @@ def _asked_for(proxy: GWProxy | LoadBalancer) -> Iterable[Address]:
             continue
 
 
-def _is_a_balancers(proxy: GWProxy | None) -> bool:
+def is_a_balancers(proxy: GWProxy | None) -> bool:
     return bool(proxy and proxy.controller and proxy.controller.is_a(LoadBalancer))

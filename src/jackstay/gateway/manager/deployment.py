@@ -61,12 +61,17 @@ def deployment_of(proxy: GWProxy, image: str, settings: Settings) -> Deployment:
             "sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}],
         },
     }
+    source = "template" if proxy.spec.envoy_template else "native"
     return Deployment(
         metadata=proxy.child(workload_name(proxy), labels=labels_of(proxy)),
         spec={
             "replicas": proxy.spec.envoy_replica_count,
             "selector": selector,
             "strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
-            "template": {"metadata": {"labels": labels_of(proxy)}, "spec": pod},
+            # An Envoy stays with the source that it first read from, so a change of source replaces it.
+            "template": {
+                "metadata": {"labels": labels_of(proxy), "annotations": {"jackstay.dev/config": source}},
+                "spec": pod,
+            },
         },
     )

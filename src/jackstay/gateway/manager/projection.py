@@ -39,7 +39,7 @@ class Projection:
             }
         return self._remotes[proxy.key]
 
-    def _endpoints(self, gateway: Key, backend: Backend) -> Collection[Endpoint] | None:
+    def endpoints(self, gateway: Key, backend: Backend) -> Collection[Endpoint] | None:
         proxy, slices = self._graph.proxies.get(gateway), self._graph.slices_of[Key(gateway.namespace, backend.name)]
         if not (proxy and slices):
             return None
@@ -68,7 +68,7 @@ class Projection:
                 del self._configs[old.namespace]
         if new and not (old and _essence(old) == _essence(new)):
             configs = self._configs.setdefault(new.namespace, {})
-            config = configs.setdefault(new.name, ProxyConfig(partial(self._endpoints, new.key)))
+            config = configs.setdefault(new.name, ProxyConfig(partial(self.endpoints, new.key)))
             listeners, _ = listeners_of(new)
             routes = filter(None, (_attached(route, new.name, listeners) for route in self._graph.routes_of[new.key]))
             config.set_listeners("::" if ":" in new.spec.public_address else "0.0.0.0", listeners, routes)
@@ -103,7 +103,13 @@ class Projection:
 
 
 def _essence(proxy: GWProxy) -> object:
-    return proxy.spec.gateway, proxy.spec.public_ports, proxy.spec.public_address, proxy.metadata.labels
+    return (
+        proxy.spec.gateway,
+        proxy.spec.public_ports,
+        proxy.spec.public_address,
+        bool(proxy.spec.envoy_template),
+        proxy.metadata.labels,
+    )
 
 
 def _attached(route: GWRoute, parent: str, listeners: Collection[Listener]) -> Route | None:

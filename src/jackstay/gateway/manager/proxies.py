@@ -5,10 +5,11 @@ from collections.abc import Iterable, Set
 from contextlib import suppress
 
 from jackstay.gateway.api import FINALIZER, GWProxy, LoadBalancer
-from jackstay.gateway.manager.addresses import AddressLedger
+from jackstay.gateway.manager.addresses import AddressLedger, is_a_balancers
 from jackstay.gateway.manager.credentials import Credentials
 from jackstay.gateway.manager.deployment import deployment_of
 from jackstay.gateway.manager.projection import Projection
+from jackstay.gateway.manager.templating import Templating
 from jackstay.gateway.manager.tenancy import Parents, Tenancy
 from jackstay.gateway.manager.tunnels import TunnelPlanner, as_epic_states_them
 from jackstay.gateway.manager.xds import verdict_of
@@ -34,6 +35,7 @@ class ProxyReconciler:
         tenancy: Tenancy,
         workloads: Workloads,
         projection: Projection,
+        templating: Templating,
         credentials: Credentials,
     ) -> None:
         self._cluster = part.cluster
@@ -42,6 +44,7 @@ class ProxyReconciler:
         self._workloads = workloads
         self._projection = projection
         self.ledger = AddressLedger(workloads.proxies, part.cluster.cache(LoadBalancer))
+        self._templating = templating
         self._credentials = credentials
         self._planner = TunnelPlanner(workloads.proxies, tenancy)
         self._keys = Keys(part.cluster)
@@ -64,6 +67,7 @@ class ProxyReconciler:
         controller.watches(proxies, lambda _: self._waiting.keys(True), on=lambda proxy: proxy.spec.public_address)
         controller.watches(graph.routes, parents_of, on=lambda route: (route.spec, route.deleting))
         controller.watches(graph.slices, graph.proxies_before, on=lambda each: (each.spec, each.deleting))
+        templating.on_outcome.append(controller.wake)
         part.before_leading(self._take_over)
 
     def _neighbours(self, subject: Resource) -> list[Key]:
@@ -134,19 +138,16 @@ class ProxyReconciler:
         return None
 
     def _accepted(self, proxy: GWProxy) -> Condition:
-        faults: list[Blocked] = [*listeners_of(proxy)[1]]
+        faults: list[Blocked] = [*listeners_of(proxy)[1], *filter(None, [self._templating.faults.get(proxy.key)])]
         if proxy.status.public and not _is_same(proxy.spec.public_address, proxy.status.public.address):
             faults.append(InvalidField("spec.public-address", f"cannot change; it stays {proxy.status.public.address}"))
         if not faults:
-            ignored = (
-                "; envoy-template is not rendered: routes are translated natively" if proxy.spec.envoy_template else ""
-            )
-            return Condition.of(proxy, "Accepted", True, "Accepted", f"it has its address{ignored}")
+            return Condition.of(proxy, "Accepted", True, "Accepted", "it has its address")
         self._cluster.events.warning(proxy, "InvalidSpec", message := "; ".join(map(str, faults)))
         return Condition.of(proxy, "Accepted", False, "InvalidSpec", message)
 
     def _programmed(self, proxy: GWProxy) -> Condition:
-        config, pods = self._projection.config_of(proxy.key), self._workloads.pods_of(proxy)
+        snapshot, pods = self._templating.snapshot_for(proxy), self._workloads.pods_of(proxy)
         verdicts = [verdict_of(pod) for pod in pods if pod.has("Ready") and not pod.deleting]
         if refusal := next((each.refused for each in map(verdict_of, pods) if each and each.refused), None):
             self._cluster.events.warning(proxy, "Refused", f"Envoy refused {refusal}")
@@ -155,9 +156,9 @@ class ProxyReconciler:
             unplugged = [pod for pod in pods if pod.spec.node_name and not pod.has(PLUGGED)]
             waits = f"; {unplugged[0].name} waits for the agent on {unplugged[0].spec.node_name}" if unplugged else ""
             reason, message = "NoReadyProxy", f"no proxy pod is ready{waits}"
-        elif not (config and config.listeners):
+        elif not (snapshot and listeners_of(proxy)[0]):
             reason, message = "NoListeners", "it has no valid listener"
-        elif not all(each and each.listeners == config.snapshot.listeners_version for each in verdicts):
+        elif not all(each and each.listeners == snapshot.listeners_version for each in verdicts):
             reason, message = "Pending", "Envoy has not yet taken the latest listeners"
         else:
             reason, message = "Programmed", f"{len(verdicts)} of {proxy.spec.envoy_replica_count} proxies serve it"
@@ -183,6 +184,9 @@ def _filled(proxy: GWProxy, parents: Parents, public: str, alt: str) -> GWProxy:
         spec=spec.replace(
             public_address=spec.public_address or public,
             alt_address=spec.alt_address or alt,
+            # Copied once, with the address, so that it can be removed later.
+            envoy_template=spec.envoy_template
+            or (None if spec.public_address or is_a_balancers(proxy) else group.spec.envoy_template),
             endpoints=spec.endpoints or (dns_endpoint(proxy, group, public),),
             envoy_replica_count=spec.envoy_replica_count
             if spec.envoy_replica_count > 0

@@ -10,7 +10,7 @@ import msgspec
 from jackstay.gateway.envoy.server import Admission, Caller, serving
 from jackstay.gateway.envoy.stream import Verdict
 from jackstay.gateway.manager.credentials import Credentials, identity_of
-from jackstay.gateway.manager.projection import Projection
+from jackstay.gateway.manager.templating import Templating
 from jackstay.gateway.model.workloads import Workloads
 from jackstay.gateway.settings import Settings
 from jackstay.kube import Key, Part
@@ -23,11 +23,11 @@ _COALESCE = 0.2
 
 class Discovery:
     def __init__(
-        self, part: Part, workloads: Workloads, projection: Projection, credentials: Credentials, settings: Settings
+        self, part: Part, workloads: Workloads, templating: Templating, credentials: Credentials, settings: Settings
     ) -> None:
         self._part = part
         self._workloads = workloads
-        self._projection = projection
+        self._templating = templating
         self._unrecorded: dict[Key, Verdict] = {}
         self._recorder = part.control(workloads.pods, self._record, name="envoy-verdicts", everywhere=True)
         self._recorder.on(lambda _: None).when_gone(self._forget)
@@ -48,9 +48,9 @@ class Discovery:
             pod
             and proxy
             and identity_of(proxy) in caller.identities
-            and (config := self._projection.config_of(proxy.key))
+            and (snapshot := self._templating.snapshot_for(proxy))
         ):
-            return Admission(config.snapshot, partial(self._heard, pod.key))
+            return Admission(snapshot, partial(self._heard, pod.key))
         return None
 
     def _heard(self, pod: Key, verdict: Verdict) -> None:

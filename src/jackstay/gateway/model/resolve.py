@@ -1,8 +1,10 @@
 """Turns GWProxy, GWRoute and GWEndpointSlice into the routing model. No I/O."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
+import msgspec
 import re2
 
 from jackstay.gateway.api import OWNING_BALANCER, GWEndpointSlice, GWProxy, GWRoute, LoadBalancer, RemoteEndpoint
@@ -18,6 +20,7 @@ from jackstay.gateway.routing.model import (
     Listener,
     Match,
     PathEdit,
+    Protocol,
     Redirect,
     Rewrite,
     Route,
@@ -29,6 +32,7 @@ from jackstay.gateway.routing.tables import overlap
 from jackstay.kube import Blocked, InvalidField
 from jackstay.net.addresses import parse_address
 
+_TEMPLATED: dict[str, Protocol] = {"HTTP": "HTTP", "HTTPS": "HTTP", "TLS": "TCP", "TCP": "TCP", "UDP": "UDP"}
 _QUIET = re2.Options()
 _QUIET.log_errors = False
 
@@ -49,7 +53,9 @@ def listeners_of(proxy: GWProxy) -> tuple[list[Listener], list[InvalidField]]:
         on_port = [
             other for other in listeners if (other.port, other.protocol == "UDP") == (spec.port, spec.protocol == "UDP")
         ]
-        if spec.protocol not in ("HTTP", "TCP", "UDP"):
+        if proxy.spec.envoy_template and spec.protocol in _TEMPLATED and spec.port not in (ADMIN_PORT, PROBE_PORT):
+            listeners.append(Listener(spec.name, spec.port, _TEMPLATED[spec.protocol], hostname, spec.protocol))
+        elif spec.protocol not in ("HTTP", "TCP", "UDP"):
             faults.append(InvalidField(f"{path}.protocol", f"{spec.protocol} is not supported; HTTP, TCP and UDP are"))
         elif spec.port in (ADMIN_PORT, PROBE_PORT):
             faults.append(InvalidField(f"{path}.port", f"{spec.port} is the proxy's own"))
@@ -78,12 +84,17 @@ def resolve_route(route: GWRoute, parent: str, listeners: Collection[Listener]) 
         listener
         for listener in listeners
         if sections & {None, listener.name}
-        and listener.protocol == protocol
+        and (listener.protocol == protocol or listener.templated_as)
         and any(overlap(listener.hostname, hostname) for hostname in hostnames)
     )
     if not attached:
         problem = f"no {protocol} listener of the GWProxy {parent} fits the route's sectionName and hostnames"
         raise Blocked(problem, reason="NoMatchingListener")
+    # A template pastes text into YAML as it is. In the JSON of a spec, all that could break out there is escaped.
+    if any(each.templated_as for each in attached) and re.search(
+        rb"""\\[^\\]|'|[^\x20-\x7e]""", msgspec.json.encode(spec).replace(rb"\\", b"")
+    ):
+        raise InvalidField(path, "holds a quote or a character outside ASCII, which the gateway's template cannot take")
     created = route.metadata.creation_timestamp
     return Route(
         route.name, attached, rules, hostnames, created.isoformat() if created else "", route.spec.client_ref.cluster_id

@@ -15,6 +15,8 @@ class Listener:
     port: int
     protocol: Protocol
     hostname: str = ANY_HOST
+    templated_as: str = ""
+    """Its protocol as stated, if a template serves it. What that protocol carries is then up to the template."""
 
 
 class Backend(NamedTuple):

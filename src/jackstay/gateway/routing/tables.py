@@ -60,7 +60,7 @@ def http_rules(table: Table, routes: Collection[Route], listeners: Iterable[List
             rules[domain] = [
                 rule
                 for hostname in (_wildcards_over(domain) if table.shared else [domain])
-                for rule in _in_order(route for route in attached if hostname in route.hostnames)
+                for rule in in_order(route for route in attached if hostname in route.hostnames)
             ]
     return rules
 
@@ -70,7 +70,7 @@ def tcp_targets(routes: Iterable[Route]) -> tuple[Target, ...]:
     return tuple(target for route in _by_age(routes) for rule in route.rules for target in rule.targets)
 
 
-def _in_order(routes: Iterable[Route]) -> list[Rule]:
+def in_order(routes: Iterable[Route]) -> list[Rule]:
     equal: dict[tuple[Match, Filters], dict[str, Rule]] = {}
     for route in _by_age(routes):
         for rule in route.rules:

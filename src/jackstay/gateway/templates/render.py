@@ -1,0 +1,178 @@
+"""Renders one gateway's template into Envoy's resources. No I/O."""
+
+import base64
+import pkgutil
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import Any, Literal
+
+import gotpl
+import yaml
+from envoy.config.cluster.v3.cluster_pb2 import Cluster
+from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
+from envoy.config.listener.v3.listener_pb2 import Listener as EnvoyListener
+from envoy.config.route.v3.route_pb2 import RouteConfiguration
+from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret as EnvoySecret
+from google.protobuf import json_format
+from google.protobuf.message import Message
+
+from jackstay.gateway.api import GWProxy
+from jackstay.gateway.envoy import resources
+from jackstay.gateway.envoy.snapshot import Type
+from jackstay.gateway.model import specs
+from jackstay.gateway.routing.model import Backend, Endpoint, Listener, Route
+from jackstay.gateway.templates.data import FUNCTIONS, routes_for
+from jackstay.kube import InvalidField, Json, Key, Model
+from jackstay.kube.core import Secret
+
+_FIELD = "spec.envoy-template"
+_BUDGET = gotpl.ExecutionBudget(max_output_chars=16_000_000, max_iterations=1_000_000, max_template_depth=20)
+_ROUTER = {"@type": "type.googleapis.com/envoy.extensions.filters.http.router.v3.Router"}
+
+
+class _Item(Model):
+    name: str = ""
+    value: str = ""
+    ref: dict[str, str] = {}
+
+
+class _Lists(Model):
+    clusters: tuple[_Item, ...] = ()
+    listeners: tuple[_Item, ...] = ()
+    endpoints: tuple[_Item, ...] = ()
+    routes: tuple[_Item, ...] = ()
+    secrets: tuple[_Item, ...] = ()
+
+
+class Template(Model):
+    serialization: Literal["json", "b64json", "yaml"] = "json"
+    envoy_resources: _Lists = _Lists()
+
+    @classmethod
+    def of(cls, proxy: GWProxy) -> "Template":
+        return specs.read(proxy.spec.envoy_template, cls, _FIELD)
+
+    def secrets_in(self, namespace: str) -> list[Key]:
+        if any(item.ref.get("namespace", namespace) != namespace for item in self.envoy_resources.secrets):
+            raise InvalidField(f"{_FIELD}.envoyResources.secrets", "may name only Secrets of the proxy's own namespace")
+        return [Key(namespace, item.ref.get("name") or item.name) for item in self.envoy_resources.secrets]
+
+
+@dataclass(frozen=True)
+class Scene:
+    """All that a rendering depends on."""
+
+    proxy: GWProxy
+    listeners: Sequence[Listener]
+    http_routes: Sequence[Route]
+    other_routes: Sequence[Route]
+    endpoints: Mapping[Backend, Collection[Endpoint]]
+    secrets: Sequence[Secret | None]
+
+
+def render(template: Template, scene: Scene) -> Iterator[tuple[Type, str, Message]]:
+    """Raise `InvalidField` if the template fails, or yields something that is not what its list holds."""
+    lists, proxy, form = template.envoy_resources, scene.proxy, template.serialization
+    # A tenant chooses the display name, and a template pastes it in unescaped.
+    display_name = re.sub(r"[^\w.-]", "-", proxy.spec.display_name)
+    common = {"ServiceName": proxy.name, "ServiceNamespace": proxy.namespace, "PureLBServiceName": display_name}
+
+    for backend, endpoints in scene.endpoints.items():
+        for cluster in _messages(
+            "clusters", lists.clusters, form, Cluster, {**common, "ClusterName": backend.name, "Endpoints": []}
+        ):
+            cluster.name = backend.name
+            if cluster.type == Cluster.EDS:  # There is no eds-server: endpoints come over the one stream too.
+                cluster.eds_cluster_config.CopyFrom(resources.cluster(backend).eds_cluster_config)
+                yield Type.ENDPOINTS, backend.name, _assignment(lists.endpoints, backend, endpoints)
+            yield Type.CLUSTER, backend.name, cluster
+
+    for port, udp in sorted({(each.port, each.protocol == "UDP") for each in scene.listeners}):
+        together = [each for each in scene.listeners if (each.port, each.protocol == "UDP") == (port, udp)]
+        data = {
+            **common,
+            "PortName": (name := f"{together[0].templated_as}-{port}"),
+            "Port": port,
+            "Protocol": "UDP" if udp else "TCP",
+            "Routes": routes_for(together, scene.http_routes, scene.other_routes),
+            "TotalWeight": 100,
+            "ClusterWeight": 100,
+            "Clusters": [],
+        }
+        for listener in _messages("listeners", lists.listeners, form, EnvoyListener, data):
+            listener.name = name
+            yield Type.LISTENER, name, listener
+
+    for item, table in zip(
+        lists.routes, _messages("routes", lists.routes, form, RouteConfiguration, None), strict=False
+    ):
+        table.name = item.name
+        yield Type.TABLE, item.name, table
+    for item, secret in zip(lists.secrets, scene.secrets, strict=True):
+        if not (secret and {"tls.crt", "tls.key"} <= secret.data.keys()):
+            raise InvalidField(f"{_FIELD}.envoyResources.secrets", f"there is no TLS Secret for {item.name}")
+        pair = {
+            "certificate_chain": {"inline_bytes": secret.data["tls.crt"]},
+            "private_key": {"inline_bytes": secret.data["tls.key"]},
+        }
+        yield Type.SECRET, item.name, EnvoySecret(name=item.name, tls_certificate=pair)
+
+
+def _assignment(items: Sequence[_Item], backend: Backend, endpoints: Collection[Endpoint]) -> Any:
+    port = {"Protocol": "UDP" if backend.udp else "TCP"}
+    listed = [
+        {"Spec": {"Address": each.address, "NodeAddress": "", "Cluster": "", "Port": {**port, "Port": each.port}}}
+        for each in sorted(endpoints)
+    ]
+    data = {"ClusterName": backend.name, "ServiceName": "", "Endpoints": listed}
+    rendered = _messages("endpoints", items[:1] if endpoints else (), "yaml", ClusterLoadAssignment, data)
+    assignment = next(rendered, None) or resources.load_assignment(backend, endpoints)
+    assignment.cluster_name = backend.name
+    return assignment
+
+
+def _messages(name: str, items: Sequence[_Item], form: str, kind: type[Message], data: Json | None) -> Iterator[Any]:
+    for position, item in enumerate(items):
+        try:
+            text = item.value
+            if data is not None:
+                text = gotpl.Template(text, name=name, functions=FUNCTIONS, missing_key="error", budget=_BUDGET).render(
+                    data
+                )
+            # JSON is YAML too. PyYAML reads version 1.1, in which `yes` is true, as templates expect.
+            if document := yaml.safe_load(base64.b64decode(text) if form == "b64json" else text):
+                yield json_format.ParseDict(_prepared(document), kind())
+        except (
+            gotpl.TemplateError,
+            yaml.YAMLError,
+            json_format.ParseError,
+            ValueError,
+            TypeError,
+            ImportError,
+        ) as error:
+            raise InvalidField(
+                f"{_FIELD}.envoyResources.{name}[{position}]", " ".join(str(error).split())[:500]
+            ) from error
+
+
+def _prepared(value: Any) -> Any:
+    """Load the message types that a document names, and give a bare router the config that Envoy now wants."""
+    if isinstance(value, list):
+        return [_prepared(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value == {"name": "envoy.filters.http.router"}:
+        value = {**value, "typed_config": _ROUTER}
+    if package := re.fullmatch(r".*/((?:envoy|xds)(?:\.[a-z0-9_]+)+)\.[A-Z].*", str(value.get("@type"))):
+        _import_messages(package[1])
+    return {key: _prepared(item) for key, item in value.items()}
+
+
+@cache
+def _import_messages(package: str) -> None:
+    for module in pkgutil.iter_modules(import_module(package).__path__):
+        if module.name.endswith("_pb2"):
+            import_module(f"{package}.{module.name}")

@@ -1,0 +1,101 @@
+import pytest
+import yaml
+
+from jackstay.gateway import GWProxy, GWRoute
+from jackstay.gateway.envoy.snapshot import Type
+from jackstay.gateway.model.resolve import listeners_of, resolve_route
+from jackstay.gateway.routing.model import Backend, Endpoint
+from jackstay.gateway.templates.render import Scene, Template, render
+from jackstay.kube import InvalidField
+from jackstay.kube.core import Secret
+from tests.support.objects import ROOT, build
+
+STOCK = yaml.safe_load((ROOT / "tests/support/template.yaml").read_text())["spec"]["envoy-template"]
+
+
+def rendered(template, *routes, port=80, endpoints=None, secrets=(), protocol="HTTP"):
+    listeners = [{"name": "web", "port": port, "protocol": protocol}]
+    proxy = build(GWProxy, "ns", "gw", spec={"gateway": {"listeners": listeners}, "envoy-template": template})
+    found, _ = listeners_of(proxy)
+    specs = ({"http": {"parentRefs": [{"name": "gw"}], **each}} for each in routes)
+    attached = [resolve_route(build(GWRoute, "ns", f"r{at}", spec=spec), "gw", found) for at, spec in enumerate(specs)]
+    return list(render(Template.of(proxy), Scene(proxy, found, attached, [], endpoints or {}, secrets)))
+
+
+def only(kind, value, **more):
+    return {"serialization": "yaml", "envoyResources": {kind: [{"name": "item", "value": value, **more}]}}
+
+
+async def test_real_envoy_serves_a_template_like_the_stock_one(gateway):
+    redirect = {"type": "RequestRedirect", "requestRedirect": {"hostname": "new.test", "statusCode": 301}}
+    rules = [
+        {"backendRefs": [{"name": "a"}, {"name": "b", "weight": 0}]},
+        {
+            "matches": [
+                {"path": {"value": "/b/"}, "headers": [{"name": "v", "value": r"\d", "type": "RegularExpression"}]}
+            ],
+            "backendRefs": [{"name": "b"}],
+        },
+        {"matches": [{"path": {"type": "Exact", "value": "/old"}}], "filters": [redirect]},
+    ]
+    # Its listener binds every address. Here that must be loopback alone.
+    template = yaml.safe_load(yaml.safe_dump(STOCK))
+    template["envoyResources"]["listeners"][0]["value"] = template["envoyResources"]["listeners"][0]["value"].replace(
+        '"::", ipv4_compat: yes', "127.0.0.1"
+    )
+    port, endpoints = gateway.tcp_port, {Backend(name): gateway.endpoints[name] for name in "ab"}
+    gateway.config.snapshot.become(
+        rendered(template, {"hostnames": ["any.test"], "rules": rules}, port=port, endpoints=endpoints)
+    )
+    assert (await gateway.expect("b", port=port, path="/b/c", v="2"))["response"]["Server"] == "epic-gateway"
+    assert {(await gateway.expect("a", port=port, path="/b"))["backend"] for _ in range(20)} == {"a"}
+    await gateway.expect(301, port=port, path="/old")
+
+
+def test_epics_own_sample_renders(upstream):
+    template = yaml.safe_load((upstream / "epic/samples/epic_v1_gwproxy.yaml").read_text())["spec"]["envoy-template"]
+    found = rendered(
+        template,
+        {"rules": [{"backendRefs": [{"name": "a"}]}]},
+        endpoints={Backend("a"): [Endpoint("10.0.0.1", 80)]},
+        protocol="TCP",
+    )
+    assert [(type_, name) for type_, name, _ in found] == [
+        (Type.ENDPOINTS, "a"),
+        (Type.CLUSTER, "a"),
+        (Type.LISTENER, "TCP-80"),
+    ]
+    assert found[1][2].eds_cluster_config.eds_config.HasField("ads")
+
+
+def test_a_secret_is_served_only_from_the_proxys_own_namespace():
+    secret = Secret(data={"tls.crt": b"certificate", "tls.key": b"key"})
+    ((type_, name, message),) = rendered(only("secrets", ""), secrets=[secret], protocol="HTTPS")
+    assert (type_, name, message.tls_certificate.private_key.inline_bytes) == (Type.SECRET, "item", b"key")
+    proxy = build(
+        GWProxy, "ns", "gw", spec={"envoy-template": only("secrets", "", ref={"name": "a", "namespace": "other"})}
+    )
+    with pytest.raises(InvalidField, match="own namespace"):
+        Template.of(proxy).secrets_in("ns")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "{{ .Nope }}",
+        "{{ if }}",
+        "a: [",
+        "no_such_field: 1",
+        "- 1",
+        "metadata: {typed_filter_metadata: {a: {'@type': x/envoy.no.v3.Such}}}",
+    ],
+)
+def test_a_bad_template_names_its_item(value):
+    with pytest.raises(InvalidField, match=r"^spec\.envoy-template\.envoyResources\.listeners\[0\]: "):
+        rendered(only("listeners", value))
+
+
+@pytest.mark.parametrize("text", ['/a"', "/a'", "/a\u2028", "/a\t"])
+def test_text_that_could_break_out_of_a_template_stops_only_its_own_route(text):
+    with pytest.raises(InvalidField, match=r"^spec\.http: holds a quote"):
+        rendered(STOCK, {"rules": [{"matches": [{"path": {"value": text}}]}]})
