@@ -48,7 +48,7 @@ async def test_real_envoy_serves_a_template_like_the_stock_one(gateway):
         rendered(template, {"hostnames": ["any.test"], "rules": rules}, port=port, endpoints=endpoints)
     )
     assert (await gateway.expect("b", port=port, path="/b/c", v="2"))["response"]["Server"] == "epic-gateway"
-    assert {(await gateway.expect("a", port=port, path="/b"))["backend"] for _ in range(20)} == {"a"}
+    assert {(await gateway.ask(port=port, path="/b"))["backend"] for _ in range(20)} == {"a"}
     await gateway.expect(301, port=port, path="/old")
 
 

@@ -36,7 +36,7 @@ class Templating:
         part.serve(self._secrets.running)
 
     def snapshot_for(self, proxy: GWProxy) -> Snapshot | None:
-        """Return what its Envoys should have. A template that has never rendered gives None: they keep what they have."""
+        """Return what its Envoys should have. Until a template has rendered that is None, and they keep theirs."""
         if proxy.spec.envoy_template:
             return self._snapshots.get(proxy.key)
         config = self._projection.config_of(proxy.key)

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from gotpl import GoPointer
-
 from jackstay.gateway.routing.model import Filters, HeaderEdits, Listener, Match, PathEdit, Route, Rule, ValueMatch
 from jackstay.gateway.routing.tables import covers, in_order, overlap
 from jackstay.kube import Json
@@ -37,10 +35,8 @@ def _rules(rules: Iterable[Rule]) -> list[Json]:
         {
             "Matches": [_match(rule.match)],
             "Filters": _filters(rule.filters),
-            # A pointer, so that a weight of 0 is true in an `if`.
-            "BackendRefs": [
-                {"Name": to.name, "Port": to.port, "Weight": GoPointer(weight)} for to, weight in rule.targets
-            ],
+            # As text, a weight acts as Go's pointer does: it prints as a number, and 0 is true in an `if`.
+            "BackendRefs": [{"Name": to.name, "Port": to.port, "Weight": str(weight)} for to, weight in rule.targets],
         }
         for rule in rules
     ]
@@ -90,7 +86,7 @@ FUNCTIONS: Mapping[str, Callable[..., Any]] = {
     "PathTypePathPrefix": lambda kind: kind == "PathPrefix",
     "HeaderTypeExact": lambda kind: kind == "Exact",
     "HeaderTypeRegex": lambda kind: kind == "RegularExpression",
-    "RefWeightsTotal": lambda references: sum(each["Weight"].value for each in references),
+    "RefWeightsTotal": lambda references: sum(int(each["Weight"]) for each in references),
     "RuleRedirect": lambda rule: any(each["RequestRedirect"] for each in rule["Filters"]),
     "StatusToResponse": lambda code: "MOVED_PERMANENTLY" if code == 301 else "FOUND",
     "DerefStr": lambda text: text,

@@ -142,6 +142,7 @@ def _messages(name: str, items: Sequence[_Item], form: str, kind: type[Message],
                 text = gotpl.Template(text, name=name, functions=FUNCTIONS, missing_key="error", budget=_BUDGET).render(
                     data
                 )
+                text = text.replace("<no value>", "<nil>")  # As an unset pointer prints in Go.
             # JSON is YAML too. PyYAML reads version 1.1, in which `yes` is true, as templates expect.
             if document := yaml.safe_load(base64.b64decode(text) if form == "b64json" else text):
                 yield json_format.ParseDict(_prepared(document), kind())
