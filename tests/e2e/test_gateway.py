@@ -1,10 +1,12 @@
 import asyncio
+import json
 
 import pytest
 
 from jackstay.gateway import GWProxy, GWRoute
 from jackstay.kube.core import Pod
 from jackstay.lab import LabError, until, wait_for
+from jackstay.mesh import AmeshPluginConfig
 from tests.support.objects import ROOT, build, condition, create_pod, gone, once
 
 
@@ -72,3 +74,20 @@ async def test_a_pod_that_only_has_the_labels_gets_neither_the_address_nor_the_c
     )
     assert "net1" not in await asyncio.to_thread(lab.in_pod, *impostor.key, "ip", "link")
     await condition(admin, shop, "Programmed", "Programmed")
+
+
+async def test_a_plugin_config_that_names_the_gateway_governs_it_and_a_broken_guard_closes_it(lab, admin, shop):
+    def config(name, plugin, settings, **labels):
+        spec = {"selector": {"matchLabels": labels}, "plugins": [{"name": plugin, "config": json.dumps(settings)}]}
+        return admin.apply(build(AmeshPluginConfig, shop.namespace, name, spec=spec))
+
+    address, named = shop.spec.public_address, {"jackstay.dev/gateway": shop.name}
+    await config("for-sidecars", "key-auth", {})
+    await condition(admin, await config("a", "response-rewrite", {"body": "rewritten"}, **named), "Gateway", "Applied")
+    wait_for(lambda: get(lab, address) == "rewritten")
+    guard = await config("b", "ip-restriction", {"whitelist": ["not an address"]}, **named)
+    assert "refuses all traffic" in (await condition(admin, guard, "Gateway", "NotTranslated")).message
+    await condition(admin, shop, "Programmed", "Closed")
+    wait_for(lambda: "refused" in lab.run("sh", "-c", 'busybox wget -q -O - "$0" 2>&1 || true', f"http://{address}/"))
+    await config("b", "ip-restriction", {"whitelist": ["10.77.0.1"]}, **named)
+    wait_for(lambda: get(lab, address) == "rewritten")

@@ -41,8 +41,9 @@ class Gateway:
     async def ask(self, host="any.test", path="/", method="GET", port=None, **headers):
         url = f"http://127.0.0.1:{port or self.port}{path}"
         async with self.http.request(method, url, headers={"Host": host, **headers}, allow_redirects=False) as response:
-            echo = json.loads(await response.read()) if response.status == 200 else {}
-            return {"status": response.status, "response": dict(response.headers), **echo}
+            text = await response.text()
+            echo = json.loads(text) if text.startswith('{"backend"') else {}
+            return {"status": response.status, "response": response.headers, "text": text, **echo}
 
     async def expect(self, expected, **request):
         """Wait until the request reaches the backend of this name, or gets this status."""
@@ -59,7 +60,9 @@ class Gateway:
 async def gateway():
     async def echo(request):
         name = names[request.transport.get_extra_info("sockname")[1]]
-        return web.json_response({"backend": name, "path": request.path_qs, "headers": dict(request.headers)})
+        return web.json_response(
+            {"backend": name, "path": request.path_qs, "method": request.method, "headers": dict(request.headers)}
+        )
 
     routes, loopback = [web.route("*", "/{path:.*}", echo)], servers.Endpoint("127.0.0.1", 0)
     async with (

@@ -58,6 +58,7 @@ spec:
             {{- if .Values.gateway.enabled }}
             - --xds-service=jackstay-xds.{{ .Release.Namespace }}.svc:18000
             - {{ print "--envoy-image=" .Values.gateway.envoyImage | quote }}
+            - --gateway-plugins={{ .Values.mesh.enabled }}
             - --envoy-concurrency={{ .Values.gateway.envoyConcurrency }}
             - {{ print "--proxy-node-selector=" (include "jackstay.pairs" .Values.gateway.nodeSelector) | quote }}
             {{- end }}

@@ -57,6 +57,7 @@ def flags_of_manager(flags: Flags) -> None:
         metavar="HOST:PORT",
     )
     option(flags, "envoy-image", "the proxies' image, unless their group names one", metavar="IMAGE")
+    switch(flags, "gateway-plugins", "apply the mesh part's plugin configs that name a gateway")
     option(flags, "envoy-concurrency", "worker threads in each proxy", type=positive, default=2, metavar="N")
     option(
         flags,
@@ -122,7 +123,12 @@ async def _wire_manager(part: "Part", args: argparse.Namespace) -> None:
 
     image = args.envoy_image or gateway.Settings.envoy_image
     settings = gateway.Settings(
-        args.xds_bind_address, args.xds_service, image, args.envoy_concurrency, args.proxy_node_selector
+        args.xds_bind_address,
+        args.xds_service,
+        image,
+        args.envoy_concurrency,
+        args.proxy_node_selector,
+        args.gateway_plugins,
     )
     gateway.setup(part, settings)
 

@@ -44,6 +44,10 @@ def setup(part: Part, settings: Settings | None = None) -> None:
     Reporter(part, graph, tenancy, projection, proxies.ledger)
     BalancerReconciler(part, graph)
     clear_leftovers(part)
+    if settings.plugins:
+        from jackstay.gateway.manager.plugins import Plugins
+
+        Plugins(part, projection)
 
 
 def setup_agent(part: Part, settings: AgentSettings) -> None:

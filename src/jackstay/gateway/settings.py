@@ -17,6 +17,8 @@ class Settings:
     """Worker threads in each proxy."""
     node_selector: Mapping[str, str] = field(default_factory=dict)
     """The nodes that may run proxies. The agent must run on them."""
+    plugins: bool = False
+    """Whether to apply the AmeshPluginConfig objects that name a gateway. The mesh part must run somewhere."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ class ProxyConfig:
         self.listeners: frozenset[Listener] = frozenset()
         self._find_endpoints = find_endpoints
         self._bind = ""
+        self.chain = resources.Chain()
         self._routes: dict[str, Route] = {}
         self._tables: dict[Table, dict[str, Route]] = {}
         self._backend_uses: dict[str, Counter[Backend]] = {}
@@ -32,6 +33,12 @@ class ProxyConfig:
             stale |= self._file(name, wanted.get(name))
         for table in stale:
             self._translate(table)
+
+    def set_chain(self, chain: resources.Chain) -> None:
+        if chain != self.chain:
+            self.chain = chain
+            for listener in self.listeners:
+                self._translate(Table(listener.port, udp=listener.protocol == "UDP"))
 
     def set_route(self, name: str, route: Route | None) -> None:
         if route != self._routes.get(name):
@@ -89,13 +96,14 @@ class ProxyConfig:
         on_port = (
             each.protocol for each in self.listeners if (each.port, each.protocol == "UDP") == (table.port, table.udp)
         )
-        protocol = next(on_port, None)
+        # Envoy has no filter for datagrams' senders, so a guard closes a UDP port.
+        protocol = None if self.chain.closed or (table.udp and self.chain.connections) else next(on_port, None)
         if table.udp:
             listener = resources.udp_listener(self._bind, table.port, tcp_targets(routes)) if protocol else None
             self.snapshot.put(Type.LISTENER, resources.listener_name(table.port, udp=True), listener)
             return
 
-        rules = http_rules(table, routes, self.listeners) if protocol == "HTTP" else {}
+        rules = http_rules(table, routes, self.listeners)
         present = bool(rules) and (table.shared or bool(routes))
         name, put = resources.table_name(table), self.snapshot.put
         put(Type.SCOPE, name, resources.scope(table) if present else None)
@@ -104,7 +112,7 @@ class ProxyConfig:
         if table.shared:
             listener = None
             if protocol == "HTTP":
-                listener = resources.http_listener(self._bind, table.port)
+                listener = resources.http_listener(self._bind, table.port, self.chain)
             elif protocol == "TCP":
-                listener = resources.tcp_listener(self._bind, table.port, tcp_targets(routes))
+                listener = resources.tcp_listener(self._bind, table.port, tcp_targets(routes), self.chain)
             put(Type.LISTENER, resources.listener_name(table.port), listener)

@@ -8,7 +8,7 @@ in lower case, then to the port's shared table. A request that finds a route at 
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
@@ -56,6 +56,15 @@ _DATAGRAMS = {"max_rx_datagram_size": {"value": 65507}, "prefer_gro": {"value": 
 _ADS = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": {}}
 
 
+class Chain(NamedTuple):
+    """The filters that plugins add to all of a gateway's listeners."""
+
+    requests: tuple[Fields, ...] = ()
+    connections: tuple[Fields, ...] = ()
+    closed: bool = False
+    """Whether a guard cannot be applied, so that there must be no listener at all."""
+
+
 def cluster_name(backend: Backend) -> str:
     return f"{backend.name}:{backend.port or ''}{':udp' if backend.udp else ''}"
 
@@ -82,25 +91,25 @@ def load_assignment(backend: Backend, endpoints: Iterable[Endpoint]) -> ClusterL
     return ClusterLoadAssignment(cluster_name=cluster_name(backend), endpoints=[{"lb_endpoints": hosts}])
 
 
-def tcp_listener(bind: str, port: int, targets: Iterable[Target]) -> Listener | None:
+def tcp_listener(bind: str, port: int, targets: Iterable[Target], chain: Chain) -> Listener | None:
     """With nowhere to send a connection there is no listener, and the port refuses it."""
     clusters = [{"name": name, "weight": weight} for name, weight in _weights(targets).items()]
     proxy = TcpProxy(
         stat_prefix=f"tcp_{port}", weighted_clusters={"clusters": clusters}, max_connect_attempts={"value": 3}
     )
-    return _listener(bind, port, proxy) if clusters else None
+    return _listener(bind, port, proxy, chain.connections) if clusters else None
 
 
 def udp_listener(bind: str, port: int, targets: Iterable[Target]) -> Listener | None:
     """Envoy cannot weigh UDP between clusters, so the heaviest backend gets it all."""
     for name, _ in _weights(targets).most_common(1):
-        route = {"on_no_match": {"action": _extension("route", UdpRoute(cluster=name))}}
+        route = {"on_no_match": {"action": extension("route", UdpRoute(cluster=name))}}
         return Listener(
             name=listener_name(port, udp=True),
             address={"socket_address": {"protocol": "UDP", "address": bind, "port_value": port}},
             udp_listener_config={"downstream_socket_config": _DATAGRAMS},
             listener_filters=[
-                _extension(
+                extension(
                     "udp", UdpProxyConfig(stat_prefix=f"udp_{port}", matcher=route, upstream_socket_config=_DATAGRAMS)
                 )
             ],
@@ -108,7 +117,7 @@ def udp_listener(bind: str, port: int, targets: Iterable[Target]) -> Listener | 
     return None
 
 
-def http_listener(bind: str, port: int) -> Listener:
+def http_listener(bind: str, port: int, chain: Chain) -> Listener:
     """It names no route or host, so no edit to a route drains its connections."""
     first_table = _header(_TABLE_HEADER, f"{port}/%REQ(:authority)%", "OVERWRITE_IF_EXISTS_OR_ADD")
     up_to_the_port = {"name": _TABLE_HEADER, "element_separator": ":", "index": 0}
@@ -119,7 +128,7 @@ def http_listener(bind: str, port: int) -> Listener:
         request_headers_timeout={"seconds": 60},
         upgrade_configs=[{"upgrade_type": "websocket"}],
         early_header_mutation_extensions=[
-            _extension("jackstay.host_table", HeaderMutation(mutations=[{"append": first_table}]))
+            extension("jackstay.host_table", HeaderMutation(mutations=[{"append": first_table}]))
         ],
         # The same on every listener, so that Envoy shares one subscription among them.
         scoped_routes={
@@ -131,7 +140,8 @@ def http_listener(bind: str, port: int) -> Listener:
         http_filters=[
             _move_to_table(_LOWER_CASE, f'headers:get("{_TABLE_HEADER}"):lower()'),
             _move_to_table(_FALL_BACK, f'"{table_name(Table(port))}"'),
-            _extension("envoy.filters.http.router", Router(suppress_envoy_headers=True)),
+            *chain.requests,
+            extension("envoy.filters.http.router", Router(suppress_envoy_headers=True)),
         ],
     )
     return _listener(bind, port, manager)
@@ -245,15 +255,15 @@ def _move_to_table(name: str, lua_expression: str) -> Fields:
   local headers = request:headers()
   headers:replace("{_TABLE_HEADER}", {lua_expression})
 end"""
-    return _extension(name, Lua(default_source_code={"inline_string": code}))
+    return extension(name, Lua(default_source_code={"inline_string": code}))
 
 
-def _listener(bind: str, port: int, network_filter: Message) -> Listener:
+def _listener(bind: str, port: int, network_filter: Message, before: Sequence[Fields] = ()) -> Listener:
     return Listener(
         name=listener_name(port),
         address=_socket(bind, port),
         per_connection_buffer_limit_bytes={"value": 32 * 1024},
-        filter_chains=[{"filters": [_extension(network_filter.DESCRIPTOR.name, network_filter)]}],
+        filter_chains=[{"filters": [*before, extension(network_filter.DESCRIPTOR.name, network_filter)]}],
     )
 
 
@@ -265,7 +275,7 @@ def _socket(address: str, port: int) -> Fields:
     return {"socket_address": {"address": address, "port_value": port}}
 
 
-def _extension(name: str, config: Message) -> Fields:
+def extension(name: str, config: Message) -> Fields:
     return {"name": name, "typed_config": _pack(config)}
 
 

@@ -1,11 +1,12 @@
 """Keeps each gateway's Envoy configuration in step with the caches. Every replica does this alike."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
 from jackstay.gateway.api import Account, GWEndpointSlice, GWProxy, GWRoute, LBServiceGroup
 from jackstay.gateway.envoy.config import ProxyConfig
+from jackstay.gateway.envoy.resources import Chain
 from jackstay.gateway.manager.tenancy import Tenancy
 from jackstay.gateway.model.graph import Graph, parents_of, service_of
 from jackstay.gateway.model.remotes import Peer, Remotes, remotes_of
@@ -16,6 +17,7 @@ from jackstay.kube import Blocked, Key
 
 class Projection:
     def __init__(self, graph: Graph, tenancy: Tenancy) -> None:
+        self.on_chain: list[Callable[[Key], object]] = []
         self._graph = graph
         self._tenancy = tenancy
         self._configs: dict[str, dict[str, ProxyConfig]] = {}
@@ -28,6 +30,12 @@ class Projection:
 
     def config_of(self, proxy: Key) -> ProxyConfig | None:
         return self._configs.get(proxy.namespace, {}).get(proxy.name)
+
+    def set_chain(self, proxy: Key, chain: Chain) -> None:
+        if (config := self.config_of(proxy)) and config.chain != chain:
+            config.set_chain(chain)
+            for tell in self.on_chain:
+                tell(proxy)
 
     def remotes_of(self, proxy: GWProxy) -> Remotes:
         """Return the backends that the proxy may reach through tunnels."""

@@ -67,6 +67,7 @@ class ProxyReconciler:
         controller.watches(proxies, lambda _: self._waiting.keys(True), on=lambda proxy: proxy.spec.public_address)
         controller.watches(graph.routes, parents_of, on=lambda route: (route.spec, route.deleting))
         controller.watches(graph.slices, graph.proxies_before, on=lambda each: (each.spec, each.deleting))
+        projection.on_chain.append(controller.wake)
         templating.on_outcome.append(controller.wake)
         part.before_leading(self._take_over)
 
@@ -152,6 +153,8 @@ class ProxyReconciler:
         if refusal := next((each.refused for each in map(verdict_of, pods) if each and each.refused), None):
             self._cluster.events.warning(proxy, "Refused", f"Envoy refused {refusal}")
             reason, message = "Refused", f"Envoy refused {refusal}"
+        elif (config := self._projection.config_of(proxy.key)) and config.chain.closed:
+            reason, message = "Closed", "a plugin that guards it cannot be applied; see the AmeshPluginConfig objects"
         elif not verdicts:
             unplugged = [pod for pod in pods if pod.spec.node_name and not pod.has(PLUGGED)]
             waits = f"; {unplugged[0].name} waits for the agent on {unplugged[0].spec.node_name}" if unplugged else ""

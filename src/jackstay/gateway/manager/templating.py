@@ -32,6 +32,7 @@ class Templating:
         controller.watches(
             tenancy.accounts, lambda account: templated.keys(account.namespace), on=lambda each: each.spec
         )
+        projection.on_chain.append(controller.wake)
         self._secrets = Watchlist(part.replica, Secret, controller.wake)
         part.serve(self._secrets.running)
 
@@ -75,6 +76,8 @@ class Templating:
         else:
             self.faults.pop(proxy.key, None)
             self._snapshots.setdefault(proxy.key, Snapshot()).become(rendered)
+        if (config := self._projection.config_of(proxy.key)) and config.chain.closed:
+            self._snapshots.setdefault(proxy.key, Snapshot()).become([])
         for tell in self.on_outcome:
             tell(proxy.key)
         return None

@@ -1,0 +1,101 @@
+"""Applies the plugin configs that name a gateway. The mesh part checks them, and we read what it has passed."""
+
+from collections.abc import Iterable, Iterator
+
+from jackstay.gateway.api import GWProxy
+from jackstay.gateway.envoy.resources import Chain
+from jackstay.gateway.manager.projection import Projection
+from jackstay.gateway.model.workloads import GATEWAY, labels_of
+from jackstay.gateway.plugins.translate import Plugin, translate
+from jackstay.kube import Api, Condition, Conditions, LabelSelector, Model, Part, Resource, with_conditions
+
+
+class _Spec(Model):
+    plugins: tuple[Plugin, ...] = ()
+    selector: LabelSelector = LabelSelector()
+
+    def selects(self, proxy: GWProxy) -> bool:
+        """A selector that merely leaves gateways out, or takes every pod, is not meant for one."""
+        return GATEWAY in self.selector.keys and self.selector.matches(labels_of(proxy))
+
+
+class _Status(Model):
+    conditions: Conditions = ()
+    applied: _Spec = _Spec()
+
+
+class PluginConfig(Resource):
+    api = Api("apisix.apache.org/v1alpha1", "AmeshPluginConfig", "ameshpluginconfigs")
+
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+class Plugins:
+    def __init__(self, part: Part, projection: Projection) -> None:
+        self._cluster = cluster = part.cluster
+        self._projection = projection
+        configs, proxies = cluster.cache(PluginConfig), cluster.cache(GWProxy)
+        self._configs_in = configs.index(lambda config: [config.namespace] if _names_a_gateway(config) else [])
+        self._proxies_in = proxies.index(lambda proxy: [proxy.namespace])
+        # In the very step in which a gateway or a config appears, so that no Envoy is served without its guards.
+        configs.listen(lambda old, new: self._apply(self._proxies_in[(new or old).namespace]))  # type: ignore[union-attr]
+        proxies.listen(lambda old, new: self._apply([new] if new and not (old and old.spec == new.spec) else []))
+
+        reporter = part.control(configs, self._report, name="gateway-plugins")
+        reporter.watches(
+            proxies, lambda proxy: self._configs_in.keys(proxy.namespace), on=lambda each: each.spec.envoy_template
+        )
+        reporter.watches(
+            configs, lambda config: self._configs_in.keys(config.namespace), on=lambda each: each.status.applied
+        )
+
+    def _apply(self, proxies: Iterable[GWProxy]) -> None:
+        for proxy in proxies:
+            self._projection.set_chain(proxy.key, self._chain_of(proxy)[0])
+
+    def _chain_of(self, proxy: GWProxy) -> tuple[Chain, dict[str, str]]:
+        configs = sorted(self._configs_in[proxy.namespace], key=lambda config: config.name)
+        plugins = [
+            each for config in configs if config.status.applied.selects(proxy) for each in config.status.applied.plugins
+        ]
+        chain, problems = translate(plugins)
+        if proxy.spec.envoy_template:
+            problems = dict.fromkeys((each.name for each in plugins), "the gateway is configured by a template")
+            chain = Chain(closed=any(each.is_a_guard for each in plugins))
+        # A guard that has never been valid, or has yet to be checked, has no earlier version to stand in for it.
+        asked = (
+            each for config in configs if config.spec.selects(proxy) for each in config.spec.plugins if each.is_a_guard
+        )
+        if missing := {each.name for each in asked} - {each.name for each in plugins}:
+            return Chain(closed=True), problems | dict.fromkeys(missing, "its config is not valid")
+        return chain, problems
+
+    async def _report(self, config: PluginConfig) -> None:
+        selected = [
+            each
+            for each in self._proxies_in[config.namespace]
+            if config.spec.selects(each) or config.status.applied.selects(each)
+        ]
+        conditions = tuple(each for each in config.status.conditions if each.type != "Gateway" or selected)
+        # Never before the mesh part's, whose condition must stay the first.
+        if selected and conditions:
+            notes = "; ".join(note for proxy in selected for note in self._notes(config, proxy))
+            message = notes or f"applied to {', '.join(sorted(each.name for each in selected))}"
+            conditions = with_conditions(
+                conditions, Condition.of(config, "Gateway", not notes, "NotTranslated" if notes else "Applied", message)
+            )
+        await self._cluster.set_status(config, config.status.replace(conditions=conditions))
+
+    def _notes(self, config: PluginConfig, proxy: GWProxy) -> Iterator[str]:
+        problems = self._chain_of(proxy)[1]
+        for plugin in {each.name: each for each in (*config.status.applied.plugins, *config.spec.plugins)}.values():
+            if plugin.name in problems:
+                outcome = (
+                    f"{proxy.name} refuses all traffic" if plugin.is_a_guard else f"it is left out on {proxy.name}"
+                )
+                yield f"{plugin.name}: {problems[plugin.name]}, so {outcome}"
+
+
+def _names_a_gateway(config: PluginConfig) -> bool:
+    return GATEWAY in config.spec.selector.keys | config.status.applied.selector.keys

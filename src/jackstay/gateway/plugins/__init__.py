@@ -1,0 +1,1 @@
+"""The plugins of `AmeshPluginConfig` objects, as Envoy filters."""

@@ -1,0 +1,183 @@
+"""Each translated plugin, by a real request through real Envoy."""
+
+import json
+import time
+
+import aiohttp
+import pytest
+
+from jackstay.gateway.plugins.translate import Plugin, translate
+from jackstay.lab import until
+
+
+def plugins(**settings):
+    return [Plugin(name=name.replace("_", "-"), config=json.dumps(each)) for name, each in settings.items()]
+
+
+@pytest.fixture
+async def apply(gateway):
+    gateway.route("all", {"matches": [{"path": {"value": "/in"}}], "backendRefs": [{"name": "a"}]})
+    await gateway.expect("a", path="/in")
+
+    async def apply(**settings):
+        """Return when Envoy has accepted the plugins."""
+        chain, problems = translate(plugins(**settings))
+        assert problems == {}
+        gateway.config.set_chain(chain)
+        await until(lambda: gateway.verdicts[-1].listeners == gateway.config.snapshot.listeners_version)
+
+    return apply
+
+
+async def answer(gateway, test, **request):
+    async def check():
+        found = await gateway.ask(**{"path": "/in", **request})
+        assert test(found), found
+        return found
+
+    return await until(check)
+
+
+async def test_request_id(gateway, apply):
+    await apply(request_id={"header_name": "X-Trace"})
+    made = await answer(gateway, lambda found: "x-trace" in found["response"])
+    assert made["headers"]["x-trace"] == made["response"]["x-trace"]
+    assert len(made["response"]["x-trace"]) == 36
+    assert (await gateway.ask(path="/in", **{"X-Trace": "mine"}))["response"]["x-trace"] == "mine"
+
+
+async def test_fault_injection(gateway, apply):
+    await apply(fault_injection={"abort": {"http_status": 418}, "delay": {"duration": 0.2}})
+    await gateway.expect(418, path="/in")
+    began = time.monotonic()
+    await gateway.ask(path="/in")
+    assert time.monotonic() - began >= 0.19
+
+
+async def test_cors(gateway, apply):
+    await apply(
+        cors={
+            "allow_origins": "https://a.test, https://b.test",
+            "allow_methods": "GET",
+            "allow_headers": "**",
+            "allow_credential": True,
+        }
+    )
+    asking = {"Origin": "https://b.test", "Access-Control-Request-Headers": "x-mine"}
+    preflight = await answer(gateway, lambda found: "backend" not in found, method="OPTIONS", **asking)
+    granted = [
+        preflight["response"][f"access-control-allow-{each}"]
+        for each in ("origin", "methods", "headers", "credentials")
+    ]
+    assert (preflight["status"], granted) == (200, ["https://b.test", "GET", "x-mine", "true"])
+    assert (await gateway.ask(path="/in", Origin="https://a.test"))["response"][
+        "access-control-allow-origin"
+    ] == "https://a.test"
+    assert "access-control-allow-origin" not in (await gateway.ask(path="/in", Origin="https://c.test"))["response"]
+
+
+async def test_ip_restriction_goes_by_the_connection_and_guards_tcp_too(gateway, apply):
+    await apply(ip_restriction={"whitelist": ["10.0.0.0/8"]})
+    await gateway.expect(403, path="/in", **{"X-Forwarded-For": "10.0.0.1"})
+    await apply(ip_restriction={"blacklist": ["10.0.0.0/8"]})
+    await gateway.expect("a", path="/in")
+    gateway.listen({"name": "tcp", "protocol": "TCP", "port": gateway.tcp_port})
+    gateway.route("stream", {"backendRefs": [{"name": "b"}]}, kind="tcp")
+    await gateway.expect("b", port=gateway.tcp_port)
+    await apply(ip_restriction={"blacklist": ["127.0.0.1"]})
+    await until(lambda: is_refused(gateway, gateway.tcp_port))
+
+
+async def is_refused(gateway, port):
+    try:
+        await gateway.ask(port=port)
+    except aiohttp.ClientError:
+        return True
+    return False
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"limit_count": {"count": 3, "time_window": 3600, "key": "http_x_user", "rejected_code": 429}},
+        {"limit_req": {"rate": 0.001, "burst": 2, "key": "http_x_user", "rejected_code": 429}},
+    ],
+    ids=["limit-count", "limit-req"],
+)
+async def test_limits_are_kept_for_each_key(gateway, apply, settings):
+    await apply(**settings)
+    await gateway.expect(429, path="/in", **{"X-User": "first"})
+    assert [(await gateway.ask(path="/in", **{"X-User": "second"}))["status"] for _ in range(4)] == [200, 200, 200, 429]
+
+
+async def test_a_limit_goes_by_address_unless_told_otherwise(gateway, apply):
+    await apply(limit_count={"count": 2, "time_window": 3600})
+    assert (await gateway.expect(503, path="/in"))["response"]["x-ratelimit-limit"] == "2"
+
+
+async def test_redirect(gateway, apply):
+    await apply(redirect={"uri": "https://new.test$uri", "ret_code": 307, "append_query_string": True})
+    assert (await gateway.expect(307, path="/in/a?b=c"))["response"]["location"] == "https://new.test/in/a?b=c"
+    await apply(redirect={"http_to_https": True})
+    assert (await gateway.expect(301, host="a.test:80", path="/in?b"))["response"]["location"] == "https://a.test/in?b"
+    await gateway.expect(308, path="/in", method="POST")
+
+
+async def test_proxy_rewrite_keeps_the_route_and_a_users_text_stays_text(gateway, apply):
+    hostile = '"}) os.exit() --]] %1 \\'
+    await apply(
+        proxy_rewrite={
+            "uri": "/out$uri",
+            "host": "inner.test",
+            "method": "POST",
+            "headers": {"X-Set": hostile, "X-Drop": ""},
+        }
+    )
+    found = await answer(gateway, lambda found: found.get("method") == "POST", path="/in?a=1", **{"X-Drop": "1"})
+    headers = {name.lower(): value for name, value in found["headers"].items()}
+    assert (found["path"], headers["host"], headers["x-set"], "x-drop" in headers) == (
+        "/out/in?a=1",
+        "inner.test",
+        hostile,
+        False,
+    )
+
+
+async def test_response_rewrite(gateway, apply):
+    await apply(
+        response_rewrite={
+            "status_code": 201,
+            "body": "é",
+            "headers": {"add": ["X-A: 1"], "set": {"X-B": 2}, "remove": ["Content-Type"]},
+        }
+    )
+    found = await gateway.expect(201, path="/in")
+    assert (found["text"], found["response"]["x-a"], found["response"]["x-b"], "content-type" in found["response"]) == (
+        "é",
+        "1",
+        "2",
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "closed"),
+    [
+        ({"key_auth": {}}, True),
+        ({"ip_restriction": {"whitelist": ["::1"], "_meta": {"filter": [["a", "==", "b"]]}}}, True),
+        ({"redirect": {"regex_uri": ["a", "b"]}}, False),
+        ({"proxy_rewrite": {"headers": {"a": "$remote_user"}}}, False),
+        ({"proxy_rewrite": {"headers": {"a": "b\r\nc: d"}}}, False),
+        ({"prometheus": {}}, False),
+    ],
+)
+def test_what_cannot_be_translated_is_named_and_a_guard_closes_the_gateway(settings, closed):
+    chain, problems = translate(plugins(**settings))
+    assert (len(problems), chain.requests, chain.closed) == (1, (), closed)
+
+
+async def test_a_closed_gateway_has_no_port_and_opens_again_with_its_routes(gateway, apply):
+    gateway.config.set_chain(translate(plugins(key_auth={}))[0])
+    await until(lambda: is_refused(gateway, gateway.port))
+    await apply(key_auth={"disable": True})
+    await gateway.expect("a", path="/in")
