@@ -16,6 +16,7 @@ from jackstay.lab import Lab, running, until, wait_for
 from jackstay.lab.definitions import PARTS
 from jackstay.lab.release import NAMESPACE
 from jackstay.peerpods.capacity import offered_by
+from tests.support.nodes import restart_kubelet_zeroing_resources
 
 LEASE = Key(NAMESPACE, "7bb7acb4.ipam.cluster.x-k8s.io")
 CLAIM = ClaimSpec(pool_ref=PoolReference(api_group="ipam.cluster.x-k8s.io", kind="InClusterIPPool", name="machines"))
@@ -45,9 +46,7 @@ async def kubelet_repair(lab, nodes):
     offers = []
     nodes.listen(lambda _, node: node.name == "n2" and offers.append((offered_by(node), time.perf_counter())))
     await until(lambda: offers[-1][0] == 10, timeout=60)
-    lab.node("n2").stop("kubelet")
-    lab.run("rm", "--recursive", "/var/lib/kubelet/device-plugins", node="n2")
-    lab.node("n2").start("kubelet")
+    await asyncio.to_thread(restart_kubelet_zeroing_resources, lab, "n2")
     zeroed = await until(lambda: next((at for offer, at in offers if offer == 0), None), timeout=60)
     return await until(lambda: next((at for offer, at in offers if offer == 10 and at > zeroed), None)) - zeroed
 

@@ -12,6 +12,7 @@ import pytest
 from jackstay.ipam import InClusterIPPool
 from jackstay.lab import wait_for
 from jackstay.lab.definitions import PARTS
+from tests.support.nodes import as_in_a_pod
 from tests.support.objects import ROOT, build, event, gone
 from tests.support.processes import JACKSTAY
 
@@ -37,16 +38,10 @@ subjects: [{kind: ServiceAccount, name: dynamic-networks-controller, namespace: 
 """
 
 
-def start_daemon(node):
+def start_daemon(lab, node):
     if real := os.environ.get("MULTUS_DAEMON"):
-        config = {
-            "cniVersion": "0.3.1",
-            "socketDir": "/run/multus/",
-            "multusConfigFile": "manual",
-            "logToStderr": True,
-            "kubeconfig": node.environment["KUBECONFIG"],
-        }
-        node.start("multus", real, f"-config={node.write('daemon-config.json', config)}")
+        config = {"cniVersion": "0.3.1", "socketDir": "/run/multus/", "multusConfigFile": "manual", "logToStderr": True}
+        node.start("multus", *as_in_a_pod(lab, node), real, f"-config={node.write('daemon-config.json', config)}")
     else:
         node.start("multus", sys.executable, ROOT / "tests/support/multus_daemon.py", SOCKET)
     node.await_daemon("multus", lambda: node.run("ls", SOCKET))
@@ -62,7 +57,7 @@ def node(lab):
     """n1, with the daemon, and without the chart's hot-plug."""
     lab.release.install(parts=[part for part in PARTS if part != "hotplug"])
     lab.apply(ROLE)
-    start_daemon(node := lab.node("n1"))
+    start_daemon(lab, node := lab.node("n1"))
     yield node
     stop_daemon(node)
     node.run("rm", "--recursive", "--force", "/var/lib/cni/multus")
@@ -126,13 +121,13 @@ async def test_interfaces_come_and_go_with_their_arguments(admin, bench, start):
     await bench.expect_leases()
 
 
-async def test_an_outage_of_the_daemon_is_outlasted(admin, bench, node, start):
+async def test_an_outage_of_the_daemon_is_outlasted(lab, admin, bench, node, start):
     await bench.network("red")
     start()
     stop_daemon(node)
     await bench.ask(pod := await bench.pod(), "red")
     assert "did not answer" in (await event(admin, pod, "FailedAddingInterface")).message
-    start_daemon(node)
+    start_daemon(lab, node)
     await bench.expect(pod, net1="red")
 
 

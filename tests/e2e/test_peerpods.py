@@ -5,6 +5,7 @@ from jackstay.kube.core import ConfigMap, Node, Pod, Secret
 from jackstay.lab import running, until
 from jackstay.peerpods import PeerPodConfig
 from jackstay.peerpods.capacity import offered_by
+from tests.support.nodes import restart_kubelet_zeroing_resources
 from tests.support.objects import build, condition, create_pod, once
 
 N1, N2 = build(Node, "", "n1"), build(Node, "", "n2")
@@ -43,14 +44,12 @@ async def test_capacity_follows_labels_and_limits_without_a_restart(admin, confi
 
 
 async def test_what_a_restarted_kubelet_zeroes_is_put_back(lab, admin, config):
-    seen, node = [], lab.node("n1")
+    seen = []
     async with running(
         admin,
         lambda part: part.cluster.cache(Node).listen(lambda _, new: new.name == "n1" and seen.append(offered_by(new))),
     ):
-        node.stop("kubelet")
-        node.run("rm", "--recursive", "/var/lib/kubelet/device-plugins")
-        node.start("kubelet")
+        restart_kubelet_zeroing_resources(lab, "n1")
         await until(lambda: 0 in seen and seen[-1] == 2, timeout=60)
 
 
