@@ -54,7 +54,7 @@ class Finish:
         self._done.clear()
         began = time.perf_counter()
         await start
-        async with asyncio.timeout(900):
+        async with asyncio.timeout(600):
             await self._done.wait()
         return time.perf_counter() - began
 

@@ -40,7 +40,13 @@ subjects: [{kind: ServiceAccount, name: dynamic-networks-controller, namespace: 
 
 def start_daemon(lab, node):
     if real := os.environ.get("MULTUS_DAEMON"):
-        config = {"cniVersion": "0.3.1", "socketDir": "/run/multus/", "multusConfigFile": "manual", "logToStderr": True}
+        # The config that it writes for the runtime goes where containerd does not look.
+        folders = {
+            "socketDir": "/run/multus/",
+            "multusAutoconfigDir": node.directory / "cni",
+            "cniConfigDir": "/etc/cni",
+        }
+        config = {"cniVersion": "0.3.1", "multusConfigFile": "auto", **folders}
         node.start("multus", *as_in_a_pod(lab, node), real, f"-config={node.write('daemon-config.json', config)}")
     else:
         node.start("multus", sys.executable, ROOT / "tests/support/multus_daemon.py", SOCKET)
