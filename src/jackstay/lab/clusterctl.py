@@ -37,7 +37,7 @@ def components(image: str) -> list[Json]:
     }
     helm = (programs.kubernetes() / "helm", "template", f"--namespace={NAMESPACE}", "--values=-", definitions.chart())
     rendered = subprocess.run(helm, input=yaml.safe_dump(values), stdout=subprocess.PIPE, text=True, check=True).stdout
-    objects = [
+    objects: list[Json] = [
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
         *filter(None, yaml.safe_load_all(rendered)),
     ]
