@@ -89,7 +89,11 @@ async def test_a_create_answers_once_the_address_is_stored_and_sets_only_what_is
     body = (await api("GET", created.headers["Location"])).body
     spec = body["proxy"]["spec"]
     assert spec["endpoints"][0]["targets"] == [spec["public-address"]] != ["203.0.113.1"]
-    assert (spec["envoy-replica-count"], spec["public-ports"], "envoy-template" in spec) == (1, [{"port": 80}], False)
+    assert (spec["envoy-replica-count"], spec["public-ports"], "envoy-template" in spec) == (
+        1,
+        [{"port": 80, "protocol": "TCP"}],
+        False,
+    )
     assert (body["proxy"]["metadata"], body["link"]["group"], len(spec["tunnel-key"])) == (
         {},
         f"{api.root}/groups/default",
