@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 
 from jackstay.kube.client import Scope
 from jackstay.kube.model import Key, R, Resource
+from jackstay.kube.sharing import shared
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +118,8 @@ class Cache(Generic[R]):
         if new is None:
             del self._objects[key]
         else:
-            self._objects[key] = new
+            new = shared(new)
+            self._objects[new.key] = new
         for listener in self._listeners:
             try:
                 listener(old, new)

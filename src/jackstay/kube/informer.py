@@ -14,6 +14,7 @@ from jackstay.kube.client import Client, decode
 from jackstay.kube.errors import ApiError, Expired, KubeError
 from jackstay.kube.model import R, Resource
 from jackstay.kube.queue import backoff
+from jackstay.kube.sharing import shared
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class Informer(Generic[R]):
             asked_at = self.cache.newest()
             objects: list[R] = []
             async for page in self._client.pages(self.cache.kind, self.cache.scope):
-                objects += filter(None, map(self._decode, page.items or ()))
+                objects += map(shared, filter(None, map(self._decode, page.items or ())))
             # The watch may have overtaken the list. Starting it again from the list replays what it saw.
             if self._watch:
                 self._watch.cancel()
