@@ -29,7 +29,7 @@ def shared(value: T) -> T:
         for name in value.__struct_fields__:
             if part := getattr(value, name):
                 force_setattr(value, name, shared(part))
-    elif type(value) is tuple:
+    elif isinstance(value, tuple):
         value = cast(T, tuple(map(shared, value)))
     elif not (isinstance(value, datetime) or (isinstance(value, str) and len(value) <= _LONGEST_TEXT)):
         return value
