@@ -31,7 +31,9 @@ function envoy_on_request(request)
 end
 function envoy_on_response(response)
   local id = recall(response)
-  if plugin.in_response and id and not response:headers():get(plugin.header) then response:headers():add(plugin.header, id) end
+  if plugin.in_response and id and not response:headers():get(plugin.header) then
+    response:headers():add(plugin.header, id)
+  end
 end""",
     "cors": """
 function envoy_on_request(request)
@@ -60,7 +62,9 @@ function envoy_on_request(request)
   local headers = request:headers()
   local location, query = expand(plugin.uri, headers)
   local safe = headers:get(":method") == "GET" or headers:get(":method") == "HEAD"
-  if plugin.append_query and query ~= "" then location = location .. (location:find("?", 1, true) and "&" or "?") .. query end
+  if plugin.append_query and query ~= "" then
+    location = location .. (location:find("?", 1, true) and "&" or "?") .. query
+  end
   request:respond({[":status"] = plugin.status or (safe and "301" or "308"), location = location}, "")
 end""",
     "proxy-rewrite": """
