@@ -63,7 +63,7 @@ def _request_id(settings: Json) -> Message:
     return _lua("request-id", header=header, in_response=settings.get("include_in_response", True))
 
 
-def _fault_injection(settings: Json) -> Message:
+def _fault_injection(settings: Json) -> HTTPFault:
     fault: Json = {}
     if abort := settings.get("abort"):
         _refuse(abort, "vars", "body")
@@ -100,7 +100,7 @@ def _cors(settings: Json) -> Message:
     )
 
 
-def _ip_restriction(settings: Json) -> Message:
+def _ip_restriction(settings: Json) -> RBAC:
     networks = (ip_network(entry, strict=False) for entry in settings.get("whitelist") or settings["blacklist"])
     callers = [
         {"direct_remote_ip": {"address_prefix": str(each[0]), "prefix_len": {"value": each.prefixlen}}}
@@ -127,7 +127,7 @@ def _limit_req(settings: Json) -> Message:
     return _limit("req", settings, 1 + int(settings["burst"]), refill, refill / settings["rate"])
 
 
-def _limit(name: str, settings: Json, most: int, refill: int, interval: float) -> Message:
+def _limit(name: str, settings: Json, most: int, refill: int, interval: float) -> LocalRateLimit:
     key, status = settings.get("key", "remote_addr"), settings.get("rejected_code", 503)
     if settings.get("policy", "local") != "local" or status not in StatusCode.values() or status < 400:
         raise ValueError("it needs the policy local, and a standard `rejected_code` from 400 up")
@@ -208,7 +208,7 @@ def _edits(settings: Json, variables: set[str]) -> list[Json]:
     ]
 
 
-def _lua(name: str, **settings: object) -> Message:
+def _lua(name: str, **settings: object) -> Lua:
     # The route stays as it was matched, whatever is rewritten.
     return Lua(default_source_code={"inline_string": script(name, **settings)}, clear_route_cache={"value": False})
 
