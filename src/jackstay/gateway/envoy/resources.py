@@ -6,6 +6,7 @@ in lower case, then to the port's shared table. A request that finds a route at 
 """
 
 import re
+import socket
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -100,6 +101,12 @@ def tcp_listener(bind: str, port: int, targets: Iterable[Target], chain: Chain) 
     return _listener(bind, port, proxy, chain.connections) if clusters else None
 
 
+def _may_fragment(bind: str) -> Fields:
+    """Envoy forbids fragments on a UDP listener, which silently loses each reply that is larger than the link."""
+    level, path_mtu_discovery = (socket.IPPROTO_IPV6, 23) if ":" in bind else (socket.IPPROTO_IP, 10)
+    return {"level": level, "name": path_mtu_discovery, "int_value": 1, "state": "STATE_BOUND"}
+
+
 def udp_listener(bind: str, port: int, targets: Iterable[Target]) -> Listener | None:
     """Envoy cannot weigh UDP between clusters, so the heaviest backend gets it all."""
     for name, _ in _weights(targets).most_common(1):
@@ -107,6 +114,7 @@ def udp_listener(bind: str, port: int, targets: Iterable[Target]) -> Listener | 
         return Listener(
             name=listener_name(port, udp=True),
             address={"socket_address": {"protocol": "UDP", "address": bind, "port_value": port}},
+            socket_options=[_may_fragment(bind)],
             udp_listener_config={"downstream_socket_config": _DATAGRAMS},
             listener_filters=[
                 extension(
