@@ -115,18 +115,13 @@ def test_a_hosts_port_is_reached_over_http_tcp_and_udp_whatever_the_size(world):
     assert world.visit("get", web, "/big") == hashlib.sha256(backend.big()).hexdigest()
     wait_for(lambda: world.visit("udp", echo, "100") == ["echoed"] * 3)
 
-    # Each end is told once that its datagram is too big, and fragments from then on.
-    def too_big_reports():
-        names, values = (line.split() for line in host.run("grep", "^Icmp:", "/proc/net/snmp").splitlines())
-        return int(values[names.index("InDestUnreachs")])
-
-    before = too_big_reports()
-    assert world.visit("udp", echo, "1472") == ["too big", "lost", "echoed"]
-    assert too_big_reports() == before + 1
+    # The visitor is told once that its datagram is too big, and fragments from then on. The host has a route.
+    assert world.visit("udp", echo, "1472") == ["too big", "echoed", "echoed"]
     assert "mtu 1380" in host.run("ip", "route", "get", echo)
 
     host.stop("http", signal.SIGTERM)
     wait_for(lambda: not world.lab.run("ip", "route", "show", web), "the address to be withdrawn")
+    wait_for(lambda: not host.run("ip", "route", "show", web))
 
 
 def test_hosts_with_one_address_share_a_gateway_and_another_tenants_stays_apart(world):

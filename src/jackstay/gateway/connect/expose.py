@@ -38,6 +38,7 @@ async def expose(credentials: Credentials, exposure: Exposure, tell: Callable[[s
             finally:
                 with suppress(RemoteError):
                     await remote.export(Exports())
+                await tunnels.connect(())
     finally:
         tunnels.datapath.remove()
         tunnels.close()

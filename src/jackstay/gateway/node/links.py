@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 from jackstay.gateway.api import Grant
 from jackstay.gateway.model.remotes import STAND_INS
+from jackstay.gateway.tunnel.datapath import MTU
 from jackstay.net.netns import Netlink, link_names, with_netlink
 
 INTERFACE = "net1"
 PROTOCOL = 74
 """Marks the routes that are ours, for us and for a routing daemon's filter."""
 
-_MTU = 1380  # Leaves room for a tunnel's headers.
 _ALIAS = "jackstay"
 _TABLE = 100
 # No link has these. A fixed neighbour entry leads them to the bridge, so a pod needs no entry for each client.
@@ -64,9 +64,9 @@ async def plug(netns: Path, sandbox_id: str, grants: Sequence[Grant], source_por
                     "ifname": INTERFACE,
                     "net_ns_fd": handle.fileno(),
                     "address": _mac(grants[0].address),
-                    "mtu": _MTU,
+                    "mtu": MTU,
                 }
-                await netlink.link("add", ifname=outer, kind="veth", mtu=_MTU, peer=inner)
+                await netlink.link("add", ifname=outer, kind="veth", mtu=MTU, peer=inner)
         await netlink.link("set", index=socket.if_nametoindex(outer), master=bridge["index"], state="up")
         return str(bridge.get("address"))
 

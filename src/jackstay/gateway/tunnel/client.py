@@ -6,16 +6,22 @@ import socket
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from jackstay.gateway.tunnel import pings
 from jackstay.gateway.tunnel.bpf import Direction
-from jackstay.gateway.tunnel.datapath import Datapath, Service, Tunnel
+from jackstay.gateway.tunnel.datapath import MTU, Datapath, Service, Tunnel
 from jackstay.net.netns import Netlink, with_netlink
 
 log = logging.getLogger(__name__)
+
+# High, so that an administrator's own route to a proxy is neither replaced nor outranked.
+_METRIC = 6080
+_ANY_SCOPE = 255
 
 
 class Link(msgspec.Struct, frozen=True, rename="camel"):
@@ -32,6 +38,12 @@ class Link(msgspec.Struct, frozen=True, rename="camel"):
     services: tuple[Service, ...] = ()
 
 
+class _Way(NamedTuple):
+    nic: int
+    source: str
+    hop: str | None
+
+
 class TunnelClient:
     def __init__(self, pins: Path | None = None, *, port: int = 0) -> None:
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
@@ -43,6 +55,7 @@ class TunnelClient:
             self._socket.close()
             raise
         self._links: Sequence[Link] = ()
+        self._routed: set[str] = set()
         self._counter = 0
         self._changing = asyncio.Lock()
 
@@ -67,28 +80,51 @@ class TunnelClient:
         """Look the routes up each time, since the host's address or its way out may have changed."""
         async with self._changing:
             links = self._links
-            ways = (
-                await with_netlink(None, lambda netlink: _ways_to({link.gateway for link in links}, netlink))
-                if links
-                else {}
-            )
-            reachable = [(link, *ways[link.gateway]) for link in links if link.gateway in ways]
+            ways = await with_netlink(None, partial(self._route, links)) if links or self._routed else {}
+            reachable = [(link, ways[link.gateway]) for link in links if link.gateway in ways]
             self.datapath.set_tunnels(
                 {
                     link.id: Tunnel(
-                        (source, self.port), (link.gateway, link.port), nic, proxy_address=link.proxy_address
+                        (way.source, self.port), (link.gateway, link.port), way.nic, proxy_address=link.proxy_address
                     )
-                    for link, nic, source in reachable
+                    for link, way in reachable
                 }
             )
             programs: dict[Direction, str] = {"ingress": "to_backend", "egress": "from_backend"}
             # Never off an interface while there are links: a reply with no tunnel must be dropped, not leave bare.
             if reachable or not links:
                 self.datapath.set_attachments(
-                    {(nic, side): name for _, nic, _ in reachable for side, name in programs.items()}
+                    {(way.nic, side): name for _, way in reachable for side, name in programs.items()}
                 )
-            for link, _, _ in reachable:
+            for link, _ in reachable:
                 self._ping(link)
+
+    async def _route(self, links: Sequence[Link], netlink: Netlink) -> dict[str, _Way]:
+        """Return the way to each gateway that has one, and route its proxies that way with the tunnel's MTU.
+
+        "Too big" is not enough: a bridge with netfilter joins a pod's fragments again, and only a route parts them.
+        """
+        from pyroute2 import NetlinkError
+
+        ways = {}
+        for gateway in {link.gateway for link in links}:
+            with suppress(NetlinkError):
+                (route,) = await netlink.route("get", dst=gateway)
+                ways[gateway] = _Way(route.get("oif"), route.get("prefsrc"), route.get("gateway"))
+        wanted = {link.proxy_address: ways[link.gateway] for link in links if link.gateway in ways}
+        for address in self._routed - wanted.keys():
+            with suppress(NetlinkError):  # It goes by itself when its interface does.
+                await netlink.route("del", dst=f"{address}/32", priority=_METRIC, scope=_ANY_SCOPE)
+        self._routed = set(wanted)
+        for address, way in wanted.items():
+            hop = {"gateway": way.hop} if way.hop else {"scope": "link"}
+            try:
+                await netlink.route(
+                    "replace", dst=f"{address}/32", oif=way.nic, priority=_METRIC, metrics={"mtu": MTU}, **hop
+                )
+            except NetlinkError as error:
+                log.warning("cannot route %s, so large datagrams to it may be lost: %s", address, error)
+        return ways
 
     def _ping(self, link: Link) -> None:
         # The clock, so that the counter goes on rising after a restart with nothing stored.
@@ -96,15 +132,3 @@ class TunnelClient:
         with suppress(OSError):  # The next one may get through.
             packet = pings.signed(link.id, self._counter, link.key) if link.key else pings.epic(link.id)
             self._socket.sendto(packet, (link.gateway, link.port))
-
-
-async def _ways_to(gateways: set[str], netlink: Netlink) -> dict[str, tuple[int, str]]:
-    """Return the interface and the source address for each gateway that has a route."""
-    from pyroute2 import NetlinkError
-
-    ways = {}
-    for gateway in gateways:
-        with suppress(NetlinkError):
-            (route,) = await netlink.route("get", dst=gateway)
-            ways[gateway] = route.get("oif"), route.get("prefsrc")
-    return ways

@@ -11,6 +11,8 @@ from jackstay.gateway.tunnel import bpf
 from jackstay.gateway.tunnel.bpf import Direction
 
 OBJECT = Path(__file__).with_name("tunnel.o")
+MTU = 1380
+"""Inside a tunnel, as in tunnel.c."""
 LAYOUT = "v1"
 """Part of the pinned maps' path. A change to a map's layout needs a new one, and a migration."""
 
