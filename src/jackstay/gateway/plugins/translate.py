@@ -56,7 +56,7 @@ def translate(plugins: Iterable[Plugin]) -> tuple[Chain, dict[str, str]]:
     return Chain(in_order, on_connections, closed=any(by_name[name].is_a_guard for name in problems)), problems
 
 
-def _request_id(settings: Json) -> Message:
+def _request_id(settings: Json) -> Lua:
     if settings.get("algorithm", "uuid") != "uuid":
         raise ValueError("only the algorithm uuid is supported")
     header = _header_name(settings.get("header_name", "X-Request-Id"))
@@ -82,7 +82,7 @@ def _fault_injection(settings: Json) -> HTTPFault:
     return HTTPFault(**fault)
 
 
-def _cors(settings: Json) -> Message:
+def _cors(settings: Json) -> Lua:
     _refuse(settings, "allow_origins_by_regex", "allow_origins_by_metadata")
     methods = settings.get("allow_methods", "*")
     headers = {
@@ -110,18 +110,18 @@ def _ip_restriction(settings: Json) -> RBAC:
     return RBAC(rules={"action": "ALLOW" if settings.get("whitelist") else "DENY", "policies": {"listed": policy}})
 
 
-def _proxy_rewrite(settings: Json) -> Message:
+def _proxy_rewrite(settings: Json) -> Lua:
     _refuse(settings, "scheme", *([] if settings.get("uri") else ["regex_uri"]))
     uri, host = (settings.get(key) and _text(settings[key], VARIABLES) for key in ("uri", "host"))
     return _lua("proxy-rewrite", uri=uri, host=host, method=settings.get("method"), edits=_edits(settings, VARIABLES))
 
 
-def _limit_count(settings: Json) -> Message:
+def _limit_count(settings: Json) -> LocalRateLimit:
     _refuse(settings, "rules")
     return _limit("count", settings, settings["count"], settings["count"], settings["time_window"])
 
 
-def _limit_req(settings: Json) -> Message:
+def _limit_req(settings: Json) -> LocalRateLimit:
     """Envoy never delays a request, so this is as with `nodelay`."""
     refill = math.ceil(settings["rate"])
     return _limit("req", settings, 1 + int(settings["burst"]), refill, refill / settings["rate"])
@@ -160,7 +160,7 @@ def _limit(name: str, settings: Json, most: int, refill: int, interval: float) -
     )
 
 
-def _redirect(settings: Json) -> Message:
+def _redirect(settings: Json) -> Lua:
     _refuse(settings, "regex_uri", "encode_uri")
     if settings.get("http_to_https"):
         return _lua("redirect", uri="https://$host$request_uri")
@@ -170,7 +170,7 @@ def _redirect(settings: Json) -> Message:
     return _lua("redirect", uri=uri, status=settings.get("ret_code", 302), append_query=append)
 
 
-def _response_rewrite(settings: Json) -> Message:
+def _response_rewrite(settings: Json) -> Lua:
     _refuse(settings, "vars", "filters")
     body = base64.b64decode(settings["body"]) if settings.get("body_base64") else settings.get("body")
     return _lua("response-rewrite", status=settings.get("status_code"), body=body, edits=_edits(settings, set()))
