@@ -75,5 +75,5 @@ async def benchmark(pods):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pods", type=int, default=5500, help="kopf does not get through 10,000 in ten minutes")
+    parser.add_argument("--pods", type=int, default=5500, help="kopf had not finished 10,000 after nine minutes")
     main(benchmark(parser.parse_args().pods))

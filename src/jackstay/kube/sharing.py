@@ -1,7 +1,7 @@
 """Lets cached objects share their equal parts.
 
 Most of an object is the same as in its neighbours: namespace, finalizers, references, conditions. Decoding makes
-a copy of each, and the copies would be more than half of a cache's memory.
+a copy of each, and the copies would be about two fifths of a cache's memory.
 """
 
 from datetime import datetime
