@@ -35,6 +35,7 @@ gateway:
   envoyImage: envoyproxy/envoy:distroless-v1.40.2
   envoyConcurrency: 2
   nodeSelector: {}  # the nodes that may run proxies
+  networkAttachments: false  # let a prefix ask for a NetworkAttachmentDefinition; the namespace epic must exist
   tenantApi:
     enabled: false  # needed by `connect`, `expose` and EPIC's clients
     replicas: 2

@@ -113,5 +113,5 @@ def test_the_options_add_their_objects():
 
 def test_no_webhook_can_hold_up_our_own_pods():
     hooks = [hook for each in render("peerpods.webhook=true") for hook in each.get("webhooks", ())]
-    (on_pods,) = [hook for hook in hooks if hook["rules"][0]["apiGroups"] != ["ipam.cluster.x-k8s.io"]]
+    (on_pods,) = [hook for hook in hooks if hook["rules"][0]["apiGroups"][0] not in GROUPS.values()]
     assert on_pods["namespaceSelector"]["matchExpressions"][0]["values"] == ["kube-system", "ns"]

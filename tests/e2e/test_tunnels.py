@@ -7,7 +7,8 @@ import re
 import secrets
 import signal
 import sys
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 import pytest
 import yaml
@@ -53,6 +54,7 @@ class World:
 
     def expose(self, host, secret, protocol="http", name="web"):
         flags = (f"--protocol={protocol}", "--public-port=80", f"--name={name}", f"--host-name={host.directory.name}")
+        host.write(f"{name}.log", "")
         host.start(name, *JACKSTAY, "gateway", "expose", "8080", *flags, f"--credentials={secret}")
         host.await_daemon(name, lambda: "is public" in host.logs(name))
         address = re.search(r"://([\d.]+)", host.logs(name))[1]
@@ -108,7 +110,7 @@ def world(shared_world):
 
 
 def test_a_hosts_port_is_reached_over_http_tcp_and_udp_whatever_the_size(world):
-    (_, secret), (host, _) = world.account(), world.host("home")
+    (namespace, secret), (host, _) = world.account(), world.host("home")
     web, stream, echo = (world.expose(host, secret, protocol, protocol) for protocol in ("http", "tcp", "udp"))
     world.expect(web, "home")
     world.expect(stream, "home")
@@ -118,6 +120,13 @@ def test_a_hosts_port_is_reached_over_http_tcp_and_udp_whatever_the_size(world):
     # The visitor is told once that its datagram is too big, and fragments from then on. The host has a route.
     assert world.visit("udp", echo, "1472") == ["too big", "echoed", "echoed"]
     assert "mtu 1380" in host.run("ip", "route", "get", echo)
+
+    # A run that was killed leaves its route, and the next one finds it, though the address is now another.
+    host.stop("udp")
+    world.lab.kubectl("delete", f"--namespace={namespace}", "gwproxy/udp")
+    world.expose(host, secret, "udp", "blocker")
+    assert world.expose(host, secret, "udp", "udp") != echo
+    assert host.run("ip", "route", "show", echo).count("mtu") == 1
 
     host.stop("http", signal.SIGTERM)
     wait_for(lambda: not world.lab.run("ip", "route", "show", web), "the address to be withdrawn")
@@ -155,6 +164,53 @@ def test_traffic_resumes_when_the_nat_comes_back_with_another_address_and_port(w
     world.lab.kubectl("wait", "--for=condition=Connected", f"--namespace={namespace}", "gwproxy/web")
 
 
+def proxy_pods(lab, namespace):
+    return lab.get("pods", "--selector=jackstay.dev/gateway", namespace=namespace)["items"]
+
+
+def config_of(lab, pod):
+    where = pod["metadata"]["namespace"], pod["metadata"]["name"]
+    return lab.in_pod(*where, "wget", "-q", "-O", "-", "http://127.0.0.1:9901/config_dump")
+
+
+@contextmanager
+def envoys_on_a_standby(lab, namespace):
+    """Add a second manager, have every Envoy read from it, and yield the first, which leads."""
+
+    def system(*arguments):
+        return lab.kubectl("--namespace=jackstay-system", *arguments)
+
+    def select(value):
+        system("patch", "service/jackstay-xds", f"--patch={json.dumps({'spec': {'selector': {'xds': value}}})}")
+
+    def streams(pod, *flags):
+        ss = ("ss", "--tcp", "--no-header", *flags, "state", "established", "sport", "=", ":18000")
+        found = lab.run("nsenter", "--net", f"--target={lab.release.pid(pod)}", *ss, node=pod["spec"]["nodeName"])
+        return [line for line in found.splitlines() if any(f"{each}]:" in line for each in envoys)]
+
+    envoys = [pod["status"]["podIP"] for pod in proxy_pods(lab, namespace)]
+    (leader,) = lab.release.pods("manager")
+    system("scale", "deployment/jackstay-manager", "--replicas=2")
+    try:
+        lab.release.await_ready()
+        (standby,) = [pod for pod in lab.release.pods("manager") if pod["metadata"]["uid"] != leader["metadata"]["uid"]]
+        system("label", "pod", standby["metadata"]["name"], "xds=only")
+        select("only")
+
+        def moved():
+            streams(leader, "--kill")  # An Envoy keeps its stream until that breaks.
+            return len(streams(standby)) == 2
+
+        wait_for(moved, "both Envoys to read from the standby")
+        holder = lab.get("lease/1cb3972f.acnodal.io", namespace="jackstay-system")["spec"]["holderIdentity"]
+        assert holder.startswith(leader["metadata"]["name"])
+        yield leader
+    finally:
+        select(None)
+        system("scale", "deployment/jackstay-manager", "--replicas=1")
+        lab.release.await_ready()
+
+
 @pytest.mark.timeout(600)
 def test_two_replicas_serve_one_backend_and_restarts_and_200_edits_fail_no_request(lab, world):
     (namespace, secret), (host, _) = world.account(), world.host("home")
@@ -189,9 +245,8 @@ def test_two_replicas_serve_one_backend_and_restarts_and_200_edits_fail_no_reque
             "spec": spec,
         }
 
-    with world.under_load(address):
+    with world.under_load(address), envoys_on_a_standby(lab, namespace) as leader:
         lab.release.kill("agent")
-        lab.release.replace(lab.release.pods("manager") + lab.release.pods("tenant-api"))
         lab.kubectl(
             "apply",
             "--server-side",
@@ -200,6 +255,8 @@ def test_two_replicas_serve_one_backend_and_restarts_and_200_edits_fail_no_reque
             "--filename=-",
             stdin=yaml.safe_dump_all(map(edit, range(200))),
         )
+        wait_for(lambda: all('"199"' in config_of(lab, pod) for pod in proxy_pods(lab, namespace)), "the last edit")
+        lab.release.replace([leader, *lab.release.pods("tenant-api")])
 
 
 @pytest.mark.parametrize("model", ["proxy", "service"])
@@ -230,9 +287,23 @@ def test_a_model_of_epics_client_carries_traffic_under_a_template(lab, world, mo
         model,
     )
     host.await_daemon("client", lambda: re.search(r"^192\.0\.2\.", host.logs("client"), re.MULTILINE))
-    world.expect(re.search(r"^192\.0\.2\.\d+", host.logs("client"), re.MULTILINE)[0], "old")
+    world.expect(address := re.search(r"^192\.0\.2\.\d+", host.logs("client"), re.MULTILINE)[0], "old")
     (proxy,) = lab.get("gwproxies", namespace=namespace)["items"]
     assert ("envoy-template" in proxy["spec"]) == (model == "proxy")
+    if model == "proxy":
+        outlast_a_refused_template(lab, proxy)
+        world.expect(address, "old")
+
+
+def outlast_a_refused_template(lab, proxy):
+    """Give the gateway a template that Envoy refuses, and then replace both the manager and that Envoy."""
+    subject = f"--namespace={proxy['metadata']['namespace']}", f"gwproxy/{proxy['metadata']['name']}"
+    wait_for(lambda: lab.get(*subject)["status"]["template"]["lastGood"])
+    patch = json.dumps({"spec": {"envoy-template": proxy["spec"]["envoy-template"]}})
+    lab.kubectl("patch", *subject, "--type=merge", "--patch", re.sub(r"stat_prefix: \w+", "stat_prefix: ''", patch))
+    wait_for(lambda: "Envoy refused" in lab.get(*subject)["status"]["conditions"][0]["message"])
+    lab.release.replace(lab.release.pods("manager"))
+    lab.kubectl("delete", "pods", subject[0], "--selector=jackstay.dev/gateway")
 
 
 def test_what_epic_left_is_adopted_and_deleting_its_namespace_leaves_nothing(lab, world):
@@ -303,51 +374,94 @@ def deployment(version):
     # It ignores SIGTERM, as a container's first process, and so serves on while it drains.
     template = {
         "metadata": {"labels": {"app": "web"}},
-        "spec": {"containers": [container], "terminationGracePeriodSeconds": 5},
+        "spec": {"containers": [container], "terminationGracePeriodSeconds": 5, "nodeName": "n1"},
     }
     spec = {"replicas": 2, "selector": {"matchLabels": {"app": "web"}}, "template": template}
     return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}
 
 
+@pytest.fixture(scope="module")
+def clusters(shared_world):
+    """Two more real clusters, each behind a NAT. Their nodes and their backends have the same addresses."""
+
+    def start(name):
+        cluster = stack.enter_context(Lab.temporary())
+        cluster.install(definitions.gateway_api())
+        cluster.kubectl("create", "namespace", "jackstay-system")
+        cluster.apply(deployment(name))
+        cluster.kubectl("rollout", "status", "deployment/web")
+        cluster.release.install({"connect": {"enabled": True}}, parts=[])
+        return cluster
+
+    with ExitStack() as stack:
+        with ThreadPoolExecutor() as threads:
+            east, west = threads.map(start, ("east", "west"))
+        assert addresses_in(east) == addresses_in(west)
+        for cluster in (east, west):
+            shared_world.internet.attach(cluster.host)
+        yield east, west
+        assert refusals(east.audit() + west.audit()) == []
+
+
+def addresses_in(cluster):
+    return {(pod["status"]["hostIP"], pod["status"]["podIP"]) for pod in cluster.get("pods")["items"]}
+
+
+def publish(cluster, secret):
+    """Apply the example, with a Gateway that others of the account may share, and return its address."""
+    example = list(yaml.safe_load_all((ROOT / "examples/connect.yaml").read_text()))
+    example[1]["metadata"]["annotations"] = {"puregw.epic-gateway.org/sharing-key": "shop"}
+    cluster.apply(secret, namespace="jackstay-system")
+    cluster.apply(*example)
+    cluster.kubectl("wait", "--for=condition=Programmed", "--timeout=90s", "gateway/public")
+    return cluster.get("gateway/public")["status"]["addresses"][0]["value"]
+
+
 @pytest.mark.timeout(600)
-def test_a_second_cluster_behind_nat_with_the_same_addresses_publishes_a_service(lab, world):
-    namespace, secret = world.account()
-    with Lab.temporary() as other:
-        world.internet.attach(other.host)
-        other.install(definitions.gateway_api())
-        other.kubectl("create", "namespace", "jackstay-system")
-        other.apply(secret, namespace="jackstay-system")
-        other.apply(ROOT / "examples/connect.yaml", deployment("one"))
-        other.release.install({"connect": {"enabled": True}}, parts=[])
-        other.kubectl("wait", "--for=condition=Programmed", "--timeout=90s", "gateway/public")
-        status = other.get("gateway/public")["status"]
-        address = status["addresses"][0]["value"]
-        assert [each["attachedRoutes"] for each in status["listeners"]] == [1, 1, 1]
-        world.expect(address, "one")
-        world.expect(address, "one", port=8000)
-        wait_for(lambda: world.visit("udp", address, "100", port=7) == ["echoed"] * 3)
-        assert world.visit("udp", address, "1472", port=7)[-1] == "echoed"
-        assert [each["status"] for each in other.get("httproute/web")["status"]["parents"][0]["conditions"]] == [
-            "True",
-            "True",
-        ]
+def test_two_clusters_with_the_same_addresses_share_a_gateway_and_as_two_tenants_stay_apart(lab, world, clusters):
+    (east, west), (namespace, ours), (_, theirs) = clusters, world.account(), world.account()
+    assert (shared := publish(east, ours)) == publish(west, ours)
+    world.expect(shared, "east", "west")
+    world.expect(shared, "east", "west", port=8000)
+    west.kubectl("delete", "gateway/public")
+    world.expect(shared, "east")
+    wait_for(lambda: len(lab.get("gwroutes", namespace=namespace)["items"]) == 3, "the leaver's routes to go")
 
-        with world.under_load(address):
-            other.release.kill("agent")
-            other.apply(deployment("two"))
-            other.kubectl("rollout", "status", "deployment/web")
-            world.expect(address, "two")
+    assert (apart := publish(west, theirs)) != shared
+    world.expect(apart, "west")
+    world.expect(shared, "east")
 
-        other.kubectl(
-            "patch",
-            "gateway/public",
-            "--type=json",
-            '--patch=[{"op": "replace", "path": "/spec/listeners/0/port", "value": 81}]',
-        )
-        world.expect(address, "two", port=81)
-        other.kubectl("delete", "gateway/public")
-        wait_for(
-            lambda: not lab.get("gwproxies,gwroutes,gwendpointslices", namespace=namespace)["items"],
-            "the gateway to be cleared",
-        )
-        assert refusals(other.audit()) == []
+    borrowed = yaml.safe_load(theirs.read_text())
+    borrowed["stringData"]["url"] = Credentials.read(ours).url
+    west.apply(borrowed, namespace="jackstay-system")
+    wait_for(lambda: "password is wrong" in west.get("gatewayclass/remote")["status"]["conditions"][0]["message"])
+    east.kubectl("delete", "gateway/public")
+    wait_for(lambda: not lab.get("gwproxies", namespace=namespace)["items"], "the last sharer to take it along")
+
+
+@pytest.mark.timeout(600)
+def test_a_cluster_behind_nat_publishes_a_service_and_rolls_it_with_no_failed_request(lab, world, clusters):
+    (other, _), (namespace, secret) = clusters, world.account()
+    address = publish(other, secret)
+    wait_for(lambda: [each["attachedRoutes"] for each in other.get("gateway/public")["status"]["listeners"]] == [1] * 3)
+    world.expect(address, "east")
+    world.expect(address, "east", port=8000)
+    wait_for(lambda: world.visit("udp", address, "100", port=7) == ["echoed"] * 3)
+    assert world.visit("udp", address, "1472", port=7)[-1] == "echoed"
+    conditions = other.get("httproute/web")["status"]["parents"][0]["conditions"]
+    assert {each["type"]: each["status"] for each in conditions} == {"Accepted": "True", "ResolvedRefs": "True"}
+
+    with world.under_load(address):
+        other.release.kill("agent")
+        other.apply(deployment("two"))
+        other.kubectl("rollout", "status", "deployment/web")
+        world.expect(address, "two")
+
+    move = '--patch=[{"op": "replace", "path": "/spec/listeners/0/port", "value": 81}]'
+    other.kubectl("patch", "gateway/public", "--type=json", move)
+    world.expect(address, "two", port=81)
+    other.kubectl("delete", "gateway/public")
+    wait_for(
+        lambda: not lab.get("gwproxies,gwroutes,gwendpointslices", namespace=namespace)["items"],
+        "the gateway to be cleared",
+    )

@@ -1,10 +1,12 @@
 """The cluster-wide half on a real API server, where no pod runs."""
 
 import asyncio
+import json
 
 import pytest
 
 from jackstay.gateway import GWEndpointSlice, GWProxy, GWRoute
+from jackstay.gateway.manager.attachments import Attachment
 from jackstay.kube.core import Deployment
 from tests.support.gateway import Tenant
 from tests.support.objects import build, condition, gone, once, settled
@@ -92,6 +94,17 @@ async def test_a_prefix_in_use_stays_and_a_proxy_can_go_after_its_group(client, 
         await client.delete(proxy)
         await gone(client, proxy)
         await gone(client, tenant.prefix)
+
+
+async def test_a_prefix_gets_a_network_attachment_only_if_it_asks(client, tenant):
+    await tenant.set_up()
+    async with tenant.running() as part:
+        await settled(part)
+        assert not await client.get(Attachment, tenant.prefix.key)
+        await client.patch(tenant.prefix, {"spec": {"network-attachment": True}})
+        made = await once(client, Attachment.named(tenant.prefix.key), bool)
+    assert json.loads(made.spec["config"])["plugins"][0]["bridge"] == "multus0"
+    assert made.controller.uid == tenant.prefix.metadata.uid
 
 
 async def test_a_route_tells_what_it_waits_for(client, tenant):

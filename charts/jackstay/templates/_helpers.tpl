@@ -17,7 +17,7 @@ app.kubernetes.io/component: {{ . }}
 {{- end }}
 
 {{- define "jackstay.webhooks" -}}
-{{ if or .Values.ipam.enabled (include "jackstay.podWebhook" .) }}true{{ end }}
+{{ if or .Values.ipam.enabled .Values.gateway.enabled (include "jackstay.podWebhook" .) }}true{{ end }}
 {{- end }}
 
 {{/* The manager's parts that are on, each with its Lease, as JSON. */}}

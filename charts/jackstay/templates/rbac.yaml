@@ -64,6 +64,11 @@
   {{- include "jackstay.role" (dict "root" $ "name" "jackstay-webhooks" "namespace" .Release.Namespace "rules" $rules) }}
 {{- end }}
 
+{{- if and .Values.gateway.enabled .Values.gateway.networkAttachments }}
+  {{- $rules := "- {apiGroups: [k8s.cni.cncf.io], resources: [network-attachment-definitions], verbs: [get, create]}" }}
+  {{- include "jackstay.role" (dict "root" $ "name" "jackstay-attachments" "namespace" "epic" "rules" $rules) }}
+{{- end }}
+
 {{- define "jackstay.secretRules" }}
 - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson .names }}, verbs: {{ toJson .verbs }}}
 {{- end }}

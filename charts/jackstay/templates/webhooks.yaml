@@ -30,7 +30,7 @@ spec:
   issuerRef: {name: jackstay-webhooks}
 {{- end }}
 {{- end }}
-{{- if .Values.ipam.enabled }}
+{{- if or .Values.ipam.enabled .Values.gateway.enabled }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -39,6 +39,7 @@ metadata:
   annotations:
     {{- include "jackstay.trust" . | nindent 4 }}
 webhooks:
+  {{- if .Values.ipam.enabled }}
   {{- range list "inclusterippool" "globalinclusterippool" "inclusterprefixpool" "globalinclusterprefixpool" }}
   - name: validation.{{ . }}.ipam.cluster.x-k8s.io
     admissionReviewVersions: [v1, v1beta1]
@@ -61,6 +62,43 @@ webhooks:
         expression: >-
           request.operation != 'UPDATE' || object.?spec != oldObject.?spec ||
           object.metadata.?annotations != oldObject.metadata.?annotations
+  {{- end }}
+  {{- end }}
+  {{- if .Values.gateway.enabled }}
+  {{- $checked := dict
+    "epic" (list "epics" "CREATE")
+    "serviceprefix" (list "serviceprefixes" "CREATE" "UPDATE")
+    "lbservicegroup" (list "lbservicegroups" "CREATE" "UPDATE")
+    "gwproxy" (list "gwproxies" "CREATE")
+    "loadbalancer" (list "loadbalancers" "CREATE" "DELETE")
+    "remoteendpoint" (list "remoteendpoints" "CREATE") }}
+  {{- range $kind, $rule := $checked }}
+  - name: validation.{{ $kind }}.epic.acnodal.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    clientConfig:
+      service:
+        name: jackstay-webhooks
+        namespace: {{ quote $.Release.Namespace }}
+        path: /validate-epic-acnodal-io-v1-{{ $kind }}
+    rules:
+      - apiGroups: [epic.acnodal.io]
+        apiVersions: [v1]
+        resources: [{{ first $rule }}]
+        operations: {{ toJson (rest $rule) }}
+    matchConditions:
+      - name: meaning-changes
+        expression: >-
+          request.operation != 'UPDATE' || object.?spec != oldObject.?spec ||
+          object.metadata.?labels != oldObject.metadata.?labels
+      # These two apply the rules themselves, and the tenant API has answers of its own to give.
+      - name: not-ours
+        expression: >-
+          !(request.userInfo.username in [
+          'system:serviceaccount:{{ $.Release.Namespace }}:jackstay-manager',
+          'system:serviceaccount:{{ $.Release.Namespace }}:jackstay-tenant-api'])
+  {{- end }}
   {{- end }}
 {{- end }}
 {{- if include "jackstay.podWebhook" . }}

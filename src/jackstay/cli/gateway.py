@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import jackstay
 from jackstay.cli import connect, tenants
-from jackstay.cli.common import Wiring, complain, election_flags, process_flags, serve
+from jackstay.cli.common import Wiring, complain, election_flags, process_flags, serve, webhook_flags
 from jackstay.cli.flags import Flags, command, endpoint, grpc_address, option, pairs, positive, switch
 from jackstay.cli.node import node_flags
 
@@ -27,6 +27,7 @@ def register(commands: "Commands") -> None:
 
     manager = _role(roles, "controller-manager", "run the gateway's cluster-wide controllers", MANAGER)
     election_flags(manager)
+    webhook_flags(manager, certificates=None)
     flags_of_manager(manager)
     agent = _role(roles, "node-agent", "run the gateway's controller of one node", AGENT)
     node_flags(agent, name=os.environ.get("EPIC_NODE_NAME") or os.environ.get("NODE_NAME"))

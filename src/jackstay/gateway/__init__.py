@@ -22,6 +22,8 @@ __all__ = [
 def setup(part: Part, settings: Settings | None = None) -> None:
     """Add the cluster-wide controllers to a part, and the xDS server, which runs on every replica."""
     # Each half imports its own: Envoy's messages alone take 20 MiB.
+    from jackstay.gateway.admission import Admission
+    from jackstay.gateway.manager.attachments import keep_attachments
     from jackstay.gateway.manager.balancers import BalancerReconciler
     from jackstay.gateway.manager.credentials import Credentials
     from jackstay.gateway.manager.leftovers import clear_leftovers
@@ -43,6 +45,8 @@ def setup(part: Part, settings: Settings | None = None) -> None:
     proxies = ProxyReconciler(part, settings, graph, tenancy, workloads, projection, templating, credentials)
     Reporter(part, graph, tenancy, projection, proxies.ledger)
     BalancerReconciler(part, graph)
+    Admission(part.replica, part.webhooks)
+    keep_attachments(part)
     clear_leftovers(part)
     if settings.plugins:
         from jackstay.gateway.manager.plugins import Plugins

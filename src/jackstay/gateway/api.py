@@ -139,6 +139,8 @@ class PrefixSpec(_Kebab):
     """The gateways' public addresses."""
     alt_pool: PoolSpec | None = None
     """A second address for each gateway: the IPv4 source of one whose public address is IPv6."""
+    network_attachment: bool = False
+    """Make a NetworkAttachmentDefinition for the bridge, as EPIC does. Any pod that may use it can take any address."""
 
 
 class ServicePrefix(Resource):
@@ -225,6 +227,16 @@ class TunnelRecord(Model):
     """Which source ports that proxy uses, so that a backend can tell the replicas apart."""
 
 
+class TemplateRecord(Model):
+    """What the proxies made of the gateway's templates."""
+
+    last_good: Json | None = None
+    """Stands in for one that fails."""
+    refused: str = ""
+    """The digest of one that Envoy refused."""
+    refusal: str = ""
+
+
 class ProxyStatus(Model):
     conditions: Conditions = ()
     observed_generation: int = 0
@@ -234,6 +246,7 @@ class ProxyStatus(Model):
     tunnels: tuple[TunnelRecord, ...] = ()
     live_tunnels: dict[str, bool] = {}
     """The IDs of the tunnels whose pings arrive. The gateway's nodes write this."""
+    template: TemplateRecord = TemplateRecord()
 
     @property
     def ipv4(self) -> str | None:

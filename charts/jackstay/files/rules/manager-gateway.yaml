@@ -16,7 +16,8 @@
     - loadbalancers/status
     - remoteendpoints/status
   verbs: [patch]
-- {apiGroups: [epic.acnodal.io], resources: [gwproxies/finalizers, loadbalancers/finalizers], verbs: [update]}
+- {apiGroups: [epic.acnodal.io], resources: [gwproxies/finalizers, loadbalancers/finalizers, serviceprefixes/finalizers], verbs: [update]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
 - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}
 # Each gateway's certificate is a Secret in its own namespace.

@@ -27,6 +27,8 @@ class Snapshot:
 
     def __init__(self) -> None:
         self.resources: dict[Type, dict[str, Encoded]] = {type_: {} for type_ in Type}
+        self.source = ""
+        """Names what it was made from, if not the routing model. Verdicts repeat it."""
         self.watchers: set[Callable[[Type, str], None]] = set()
 
     def put(self, type_: Type, name: str, message: Message | None) -> None:
@@ -35,7 +37,7 @@ class Snapshot:
         before = held.pop(name, None)
         if message is not None:
             body = message.SerializeToString(deterministic=True)
-            held[name] = Encoded(_digest(body), body)
+            held[name] = Encoded(digest(body), body)
         if held.get(name) != before:
             for watcher in self.watchers:
                 watcher(type_, name)
@@ -55,8 +57,8 @@ class Snapshot:
 
 
 def combined_version(versions: Mapping[str, str]) -> str:
-    return _digest(" ".join(sorted(versions.values())).encode())
+    return digest(" ".join(sorted(versions.values())).encode())
 
 
-def _digest(data: bytes) -> str:
+def digest(data: bytes) -> str:
     return blake2b(data, digest_size=8).hexdigest()

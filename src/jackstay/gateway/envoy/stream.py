@@ -25,6 +25,7 @@ class Verdict:
     """The combined version of the listeners that it accepted."""
     refused: str = ""
     """The first resource that it refused, and why."""
+    source: str = ""
 
 
 @dataclass
@@ -98,7 +99,7 @@ class Stream:
         if listeners is None or self._busy(Type.CLUSTER, *_ROUTING):
             return None
         refusals = (f"{name}: {why}" for each in self._subscriptions.values() for name, why in each.refused.items())
-        return Verdict(combined_version(listeners.accepted), min(refusals, default="")[:1024])
+        return Verdict(combined_version(listeners.accepted), min(refusals, default="")[:1024], self._snapshot.source)
 
     def _settle(self, type_: Type, sent: dict[str, str | None], error: str | None) -> None:
         subscription = self._subscriptions[type_]

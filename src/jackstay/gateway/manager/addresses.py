@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from jackstay.gateway.api import Grant, GWProxy, LoadBalancer
 from jackstay.gateway.manager.tenancy import Parents
 from jackstay.gateway.model.pools import Pool, pools_of
+from jackstay.gateway.model.workloads import is_derived
 from jackstay.kube import Blocked, Cache, InvalidField, Key
 from jackstay.net.addresses import Address, Intervals, address_at, parse_address
 
@@ -59,8 +60,8 @@ class AddressLedger:
             *(k for k in self._promised if k.namespace == proxy.namespace),
         }
         # EPIC does not count load balancers, and one that is adopted must not be turned away.
-        siblings = {key for key in siblings if not is_a_balancers(self._proxies.get(key))}
-        if not is_a_balancers(proxy) and len(siblings) >= (limit := parents.account.spec.proxy_limit):
+        siblings = {key for key in siblings if not is_derived(self._proxies.get(key))}
+        if not is_derived(proxy) and len(siblings) >= (limit := parents.account.spec.proxy_limit):
             raise Blocked(f"Account proxy limit exceeded: {parents.account.name} may have {limit}", reason="ProxyLimit")
 
     def _choose(
@@ -99,7 +100,3 @@ def _asked_for(proxy: GWProxy | LoadBalancer) -> Iterable[Address]:
             yield parse_address(text)
         except ValueError:
             continue
-
-
-def is_a_balancers(proxy: GWProxy | None) -> bool:
-    return bool(proxy and proxy.controller and proxy.controller.is_a(LoadBalancer))

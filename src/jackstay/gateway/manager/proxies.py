@@ -5,11 +5,11 @@ from collections.abc import Iterable, Set
 from contextlib import suppress
 
 from jackstay.gateway.api import FINALIZER, GWProxy, LoadBalancer
-from jackstay.gateway.manager.addresses import AddressLedger, is_a_balancers
+from jackstay.gateway.manager.addresses import AddressLedger
 from jackstay.gateway.manager.credentials import Credentials
 from jackstay.gateway.manager.deployment import deployment_of
 from jackstay.gateway.manager.projection import Projection
-from jackstay.gateway.manager.templating import Templating
+from jackstay.gateway.manager.templating import Templating, template_record
 from jackstay.gateway.manager.tenancy import Parents, Tenancy
 from jackstay.gateway.manager.tunnels import TunnelPlanner, as_epic_states_them
 from jackstay.gateway.manager.xds import verdict_of
@@ -17,7 +17,7 @@ from jackstay.gateway.model.dns import dns_endpoint
 from jackstay.gateway.model.graph import Graph, parents_of
 from jackstay.gateway.model.remotes import Peer, is_ipv4
 from jackstay.gateway.model.resolve import listeners_of
-from jackstay.gateway.model.workloads import PLUGGED, TUNNEL_ADDRESS, Workloads, gateway_named_by
+from jackstay.gateway.model.workloads import PLUGGED, TUNNEL_ADDRESS, Workloads, gateway_named_by, is_derived
 from jackstay.gateway.settings import Settings
 from jackstay.gateway.tunnel.keys import Keys
 from jackstay.gateway.tunnel.pings import PORT
@@ -106,7 +106,10 @@ class ProxyReconciler:
             for tunnel in tunnels
             if (name := str(tunnel.id)) in proxy.status.live_tunnels and tunnel.gateway in gateways
         }
-        granted = proxy.replace(status=proxy.status.replace(public=public, alt=alt, tunnels=tunnels, live_tunnels=live))
+        template = template_record(proxy, filter(None, map(verdict_of, self._workloads.pods_of(proxy))))
+        granted = proxy.replace(
+            status=proxy.status.replace(public=public, alt=alt, tunnels=tunnels, live_tunnels=live, template=template)
+        )
         conditions = (self._accepted(granted), self._programmed(granted), _connected(granted, peers))
         # The grant is stored before any pod can hold the address.
         proxy = await self._cluster.set_status(
@@ -189,7 +192,7 @@ def _filled(proxy: GWProxy, parents: Parents, public: str, alt: str) -> GWProxy:
             alt_address=spec.alt_address or alt,
             # Copied once, with the address, so that it can be removed later.
             envoy_template=spec.envoy_template
-            or (None if spec.public_address or is_a_balancers(proxy) else group.spec.envoy_template),
+            or (None if spec.public_address or is_derived(proxy) else group.spec.envoy_template),
             endpoints=spec.endpoints or (dns_endpoint(proxy, group, public),),
             envoy_replica_count=spec.envoy_replica_count
             if spec.envoy_replica_count > 0

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import product
 from typing import Any
 
+from jackstay.gateway.admission import check_prefix
 from jackstay.gateway.api import (
     FINALIZER,
     HOME,
@@ -65,8 +66,7 @@ class Reporter:
         return self._routes_in.keys(subject.namespace)
 
     async def _prefix(self, prefix: ServicePrefix) -> None:
-        if prefix.namespace != HOME:
-            raise InvalidField("metadata.namespace", f"a ServicePrefix counts only in the namespace {HOME}")
+        check_prefix(prefix)
         public, _ = pools_of(prefix)
         await self._ready(prefix, f"{len(self._ledger.holders(public))} gateways have addresses of {public.span}")
 

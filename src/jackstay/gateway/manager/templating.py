@@ -1,11 +1,14 @@
 """Keeps the snapshots of the gateways that have an `envoy-template`. Every replica does this alike."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from jackstay.gateway.api import GWProxy
-from jackstay.gateway.envoy.snapshot import Snapshot
+import msgspec
+
+from jackstay.gateway.api import GWProxy, TemplateRecord
+from jackstay.gateway.envoy.snapshot import Snapshot, digest
+from jackstay.gateway.envoy.stream import Verdict
 from jackstay.gateway.manager.projection import Projection
 from jackstay.gateway.manager.tenancy import Tenancy
 from jackstay.gateway.model.graph import Graph, parents_of
@@ -26,7 +29,9 @@ class Templating:
         templated = graph.proxies.index(lambda proxy: [proxy.namespace] if proxy.spec.envoy_template else [])
 
         controller = part.control(graph.proxies, self._render, name="envoy-templates", workers=2, everywhere=True)
-        controller.on(lambda proxy: (proxy.spec, proxy.status.live_tunnels)).when_gone(self._forget)
+        controller.on(lambda proxy: (proxy.spec, proxy.status.live_tunnels, proxy.status.template)).when_gone(
+            self._forget
+        )
         controller.watches(graph.routes, parents_of, on=lambda route: (route.spec, route.deleting))
         controller.watches(graph.slices, graph.proxies_before, on=lambda each: (each.spec, each.deleting))
         controller.watches(
@@ -66,18 +71,47 @@ class Templating:
             each: self._projection.endpoints(proxy.key, each) or ()
             for each in {each.name: each for each in backends}.values()
         }
-        try:
-            template = Template.of(proxy)
+
+        async def install(templated: GWProxy) -> None:
+            template = Template.of(templated)
             secrets = await self._secrets.read(proxy.key, template.secrets_in(proxy.namespace))
             scene = Scene(proxy, listeners, routes[True], routes[False], endpoints, secrets)
             rendered = await asyncio.to_thread(lambda: list(render(template, scene)))
+            snapshot = self._snapshots.setdefault(proxy.key, Snapshot())
+            snapshot.source = _digest_of(templated)
+            snapshot.become(rendered)
+
+        record = proxy.status.template
+        try:
+            if record.refused == _digest_of(proxy):
+                raise InvalidField("spec.envoy-template", f"Envoy refused {record.refusal}")
+            await install(proxy)
+            self.faults.pop(proxy.key, None)
         except InvalidField as fault:
             self.faults[proxy.key] = fault
-        else:
-            self.faults.pop(proxy.key, None)
-            self._snapshots.setdefault(proxy.key, Snapshot()).become(rendered)
+            if record.last_good and record.last_good != proxy.spec.envoy_template:
+                with suppress(InvalidField):
+                    await install(proxy.replace(spec=proxy.spec.replace(envoy_template=record.last_good)))
         if (config := self._projection.config_of(proxy.key)) and config.chain.closed:
             self._snapshots.setdefault(proxy.key, Snapshot()).become([])
         for tell in self.on_outcome:
             tell(proxy.key)
         return None
+
+
+def template_record(proxy: GWProxy, verdicts: Iterable[Verdict]) -> TemplateRecord:
+    """Return the record in the light of what the proxies say. In the status, it outlasts both them and us."""
+    record, template = proxy.status.template, proxy.spec.envoy_template
+    if not template:
+        return TemplateRecord()
+    about_it = [each for each in verdicts if each.source == _digest_of(proxy)]
+    if not (refusal := next((each.refused for each in about_it if each.refused), None)):
+        return TemplateRecord(last_good=template) if about_it and record.refused != _digest_of(proxy) else record
+    # With no other to fall back on it stays in use, since the cause may be a route that is about to be mended.
+    if record.last_good in (None, template):
+        return record
+    return record.replace(refused=_digest_of(proxy), refusal=refusal)
+
+
+def _digest_of(proxy: GWProxy) -> str:
+    return digest(msgspec.json.encode(proxy.spec.envoy_template, order="sorted"))

@@ -15,6 +15,7 @@ from jackstay.gateway.api import (
     LBServiceGroup,
     ServicePrefix,
 )
+from jackstay.gateway.model.parents import found_parent, parent_named
 from jackstay.kube import Blocked, Cache, Cluster, Key, Resource
 from jackstay.kube.model import R
 
@@ -51,9 +52,5 @@ class Tenancy:
 
 
 def _named_by(child: Resource, label: str, parents: Cache[R], namespace: str) -> R:
-    subject, kind = f"the {child.api.kind} {child.name}", parents.kind.api.kind
-    if not (name := child.metadata.labels.get(label)):
-        raise Blocked(f"{subject} lacks the label {label}, which names its {kind}", reason=f"No{kind}")
-    if not (parent := parents.get(key := Key(namespace, name))):
-        raise Blocked(f"the {kind} {key}, which {subject} names in {label}, does not exist", reason=f"No{kind}")
-    return parent
+    key = Key(namespace, parent_named(child, label, parents.kind))
+    return found_parent(parents.get(key), child, label, parents.kind, key)

@@ -1,6 +1,6 @@
 """The objects that run a gateway's proxies, and how one is traced to its GWProxy."""
 
-from jackstay.gateway.api import OWNING_PROXY, GWProxy
+from jackstay.gateway.api import OWNING_PROXY, GWProxy, LoadBalancer
 from jackstay.kube import Api, Cache, Cluster, Key, Resource
 from jackstay.kube.core import Deployment, Pod
 from jackstay.kube.model import R
@@ -37,6 +37,11 @@ def labels_of(proxy: GWProxy) -> dict[str, str]:
         OWNING_PROXY: proxy.name,
         GATEWAY: proxy.name,
     }
+
+
+def is_derived(proxy: GWProxy | None) -> bool:
+    """Whether we made it, to carry out an object of another kind."""
+    return bool(proxy and proxy.controller and proxy.controller.is_a(LoadBalancer))
 
 
 def gateway_named_by(workload: Resource) -> Key:

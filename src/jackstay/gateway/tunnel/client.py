@@ -19,9 +19,8 @@ from jackstay.net.netns import Netlink, with_netlink
 
 log = logging.getLogger(__name__)
 
-# High, so that an administrator's own route to a proxy is neither replaced nor outranked.
-_METRIC = 6080
 _ANY_SCOPE = 255
+_PROTOCOL = 75
 
 
 class Link(msgspec.Struct, frozen=True, rename="camel"):
@@ -55,7 +54,10 @@ class TunnelClient:
             self._socket.close()
             raise
         self._links: Sequence[Link] = ()
-        self._routed: set[str] = set()
+        self._may_have_routes = True
+        # By these we find our routes after a restart, and tell them from those of the host's other clients. A port
+        # is high enough as a metric that an administrator's own route is neither replaced nor outranked.
+        self._mark = {"proto": _PROTOCOL, "priority": self.port}
         self._counter = 0
         self._changing = asyncio.Lock()
 
@@ -80,7 +82,8 @@ class TunnelClient:
         """Look the routes up each time, since the host's address or its way out may have changed."""
         async with self._changing:
             links = self._links
-            ways = await with_netlink(None, partial(self._route, links)) if links or self._routed else {}
+            ways = await with_netlink(None, partial(self._route, links)) if links or self._may_have_routes else {}
+            self._may_have_routes = bool(links)
             reachable = [(link, ways[link.gateway]) for link in links if link.gateway in ways]
             self.datapath.set_tunnels(
                 {
@@ -112,15 +115,20 @@ class TunnelClient:
                 (route,) = await netlink.route("get", dst=gateway)
                 ways[gateway] = _Way(route.get("oif"), route.get("prefsrc"), route.get("gateway"))
         wanted = {link.proxy_address: ways[link.gateway] for link in links if link.gateway in ways}
-        for address in self._routed - wanted.keys():
+        present = {
+            route.get("dst"): (route.get("oif"), route.get("gateway"))
+            async for route in await netlink.route("dump", family=socket.AF_INET, **self._mark)
+        }
+        for address in present.keys() - wanted.keys():
             with suppress(NetlinkError):  # It goes by itself when its interface does.
-                await netlink.route("del", dst=f"{address}/32", priority=_METRIC, scope=_ANY_SCOPE)
-        self._routed = set(wanted)
+                await netlink.route("del", dst=f"{address}/32", scope=_ANY_SCOPE, **self._mark)
         for address, way in wanted.items():
+            if present.get(address) == (way.nic, way.hop):
+                continue
             hop = {"gateway": way.hop} if way.hop else {"scope": "link"}
             try:
                 await netlink.route(
-                    "replace", dst=f"{address}/32", oif=way.nic, priority=_METRIC, metrics={"mtu": MTU}, **hop
+                    "replace", dst=f"{address}/32", oif=way.nic, metrics={"mtu": MTU}, **hop, **self._mark
                 )
             except NetlinkError as error:
                 log.warning("cannot route %s, so large datagrams to it may be lost: %s", address, error)

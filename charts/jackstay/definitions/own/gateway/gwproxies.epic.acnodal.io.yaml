@@ -213,6 +213,19 @@ spec:
                 additionalProperties:
                   type: boolean
                 description: The IDs of the tunnels whose pings arrive. The gateway's nodes write this.
+              template:
+                type: object
+                properties:
+                  lastGood:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: Stands in for one that fails.
+                  refused:
+                    type: string
+                    description: The digest of one that Envoy refused.
+                  refusal:
+                    type: string
+                description: What the proxies made of the gateway's templates.
           apiVersion:
             type: string
           kind:

@@ -72,6 +72,10 @@ spec:
                 - subnet
                 - aggregation
                 description: 'A second address for each gateway: the IPv4 source of one whose public address is IPv6.'
+              network-attachment:
+                type: boolean
+                description: Make a NetworkAttachmentDefinition for the bridge, as EPIC does. Any pod that may use it
+                  can take any address.
           status:
             type: object
             properties:

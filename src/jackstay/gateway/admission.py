@@ -1,0 +1,99 @@
+"""What EPIC's webhooks refuse. They allocate nothing, so a dry run or a refused create costs no address.
+
+Each rule reads the API server and not a cache, since `kubectl apply` creates a parent a moment before its child.
+"""
+
+from jackstay.gateway.api import (
+    EPIC,
+    HOME,
+    OWNING_ACCOUNT,
+    OWNING_BALANCER,
+    OWNING_GROUP,
+    OWNING_PREFIX,
+    SINGLETON,
+    Account,
+    GWProxy,
+    LBServiceGroup,
+    LoadBalancer,
+    RemoteEndpoint,
+    ServicePrefix,
+)
+from jackstay.gateway.model.parents import found_parent, parent_named
+from jackstay.gateway.model.pools import pools_of
+from jackstay.gateway.model.resolve import fault_of
+from jackstay.gateway.model.workloads import is_derived
+from jackstay.kube import Blocked, Client, InvalidField, Key, Resource, Review, Webhooks
+from jackstay.kube.core import Namespace
+from jackstay.kube.model import R
+
+
+def check_singleton(singleton: EPIC) -> None:
+    for field, value, wanted in zip(("namespace", "name"), singleton.key, SINGLETON, strict=True):
+        if value != wanted:
+            raise InvalidField(f"metadata.{field}", f"must be {wanted}, since no other EPIC object counts")
+
+
+def check_prefix(prefix: ServicePrefix) -> None:
+    if prefix.namespace != HOME:
+        raise InvalidField("metadata.namespace", f"a ServicePrefix counts only in the namespace {HOME}")
+    pools_of(prefix)
+
+
+class Admission:
+    def __init__(self, client: Client, webhooks: Webhooks) -> None:
+        self._client = client
+        webhooks.validate(EPIC, self._singleton)
+        webhooks.validate(ServicePrefix, self._prefix)
+        webhooks.validate(LBServiceGroup, self._group)
+        webhooks.validate(GWProxy, self._proxy)
+        webhooks.validate(LoadBalancer, self._balancer)
+        webhooks.validate(RemoteEndpoint, self._endpoint)
+
+    async def _singleton(self, review: Review[EPIC]) -> None:
+        if review.new:
+            check_singleton(review.new)
+
+    async def _prefix(self, review: Review[ServicePrefix]) -> None:
+        if review.new:
+            check_prefix(review.new)
+
+    async def _group(self, review: Review[LBServiceGroup]) -> None:
+        if group := review.new:
+            await self._parent(group, OWNING_PREFIX, ServicePrefix, HOME)
+            await self._parent(group, OWNING_ACCOUNT, Account, group.namespace)
+
+    async def _proxy(self, review: Review[GWProxy]) -> None:
+        if proxy := review.new:
+            account = await self._account_of(proxy)
+            siblings = await self._client.list(GWProxy, namespace=proxy.namespace)
+            # Creates that race can pass this together. The ledger then gives the last of them no address.
+            counted = [each for each in siblings if each.name != proxy.name and not is_derived(each)]
+            if len(counted) >= (limit := account.spec.proxy_limit):
+                raise Blocked(f"Account proxy limit exceeded: {account.name} may have {limit}")
+
+    async def _balancer(self, review: Review[LoadBalancer]) -> None:
+        if review.new:
+            await self._account_of(review.new)
+        elif review.old and review.old.spec.upstream_clusters:
+            namespace = await self._client.get(Namespace, Key("", review.old.namespace))
+            if namespace and not namespace.deleting:
+                raise Blocked(f"{review.old.name} has upstream clusters, can't delete")
+
+    async def _endpoint(self, review: Review[RemoteEndpoint]) -> None:
+        if not (endpoint := review.new):
+            return
+        owner = endpoint.metadata.labels.get(OWNING_BALANCER, "")
+        if fault := fault_of(endpoint, await self._client.get(LoadBalancer, Key(endpoint.namespace, owner))):
+            raise fault
+        labels = f"{OWNING_BALANCER}={owner}"
+        for other in await self._client.list(RemoteEndpoint, namespace=endpoint.namespace, labels=labels):
+            if other.spec == endpoint.spec and other.name != endpoint.name:
+                raise Blocked(f"duplicate endpoint: {other.name}")
+
+    async def _account_of(self, gateway: Resource) -> Account:
+        group = await self._parent(gateway, OWNING_GROUP, LBServiceGroup, gateway.namespace)
+        return await self._parent(group, OWNING_ACCOUNT, Account, group.namespace)
+
+    async def _parent(self, child: Resource, label: str, kind: type[R], namespace: str) -> R:
+        key = Key(namespace, parent_named(child, label, kind))
+        return found_parent(await self._client.get(kind, key), child, label, kind, key)

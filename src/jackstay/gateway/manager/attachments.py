@@ -1,0 +1,29 @@
+"""A prefix's NetworkAttachmentDefinition. Our proxies need none; it is for other pods that relied on EPIC's."""
+
+import json
+
+from jackstay.gateway.api import HOME, ServicePrefix
+from jackstay.gateway.tunnel.datapath import MTU
+from jackstay.kube import Api, Part, Resource
+
+
+class Attachment(Resource):
+    api = Api("k8s.cni.cncf.io/v1", "NetworkAttachmentDefinition", "network-attachment-definitions")
+
+    spec: dict[str, str] = {}
+
+
+def keep_attachments(part: Part) -> None:
+    """Make one for each prefix that asks. It goes with its prefix, and one that exists is left as it is."""
+    cluster = part.cluster
+
+    async def ensure(prefix: ServicePrefix) -> None:
+        pool = prefix.spec.public_pool
+        if pool and not await cluster.get(Attachment, prefix.key):
+            plugin = {"type": "bridge", "bridge": pool.multus_bridge, "mtu": MTU, "isGateway": False}
+            config = {"cniVersion": "0.3.1", "name": prefix.name, "namespace": HOME}
+            text = json.dumps(config | {"plugins": [plugin | {"ipam": {"type": "static"}}]})
+            await cluster.create(Attachment(metadata=prefix.child(prefix.name), spec={"config": text}))
+
+    controller = part.control(ServicePrefix, ensure, name="prefix-attachments", workers=1)
+    controller.only(lambda prefix: prefix.spec.network_attachment and prefix.namespace == HOME and not prefix.deleting)
