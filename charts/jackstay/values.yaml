@@ -32,6 +32,7 @@ gateway:
   enabled: true
   takeOver: false
   leaseNamespace: ""
+  gatewayApi: true  # serve this cluster's own Gateways, and Services of the class jackstay.dev/gateway
   envoyImage: envoyproxy/envoy:distroless-v1.40.2
   envoyConcurrency: 2
   nodeSelector: {}  # the nodes that may run proxies
@@ -42,11 +43,13 @@ gateway:
     serviceType: NodePort
     nodePort: 30443
 
-# In a workload cluster: attach it to a remote gateway. It needs Gateway API's CRDs.
+# In a workload cluster: attach it to a remote gateway.
 connect:
   enabled: false
   credentialsSecret: jackstay-gateway  # as `jackstay gateway account` prints it, in the release's namespace
   clusterName: ""  # tells it from the account's other clusters; the UID of kube-system, if empty
+  sendCertificates: false  # send the gateway the certificates and keys that listeners name
+  takeOver: false  # remove pure-gateway's finalizers; stop pure-gateway first
 
 mesh:
   enabled: true

@@ -70,6 +70,7 @@ def test_only_hotplug_makes_the_agent_privileged():
     assert containers(render(*alone("hotplug")))["DaemonSet"]["securityContext"]["privileged"]
     assert containers(render(*alone("gateway")))["DaemonSet"]["securityContext"]["capabilities"]["add"] == [
         "NET_ADMIN",
+        "NET_RAW",
         "SYS_ADMIN",
     ]
 

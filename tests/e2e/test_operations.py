@@ -41,7 +41,11 @@ def state(lab):
             containers = [status["containerID"] for status in each.get("status", {}).get("containerStatuses", ())]
             found[each["metadata"]["uid"]] = each["spec"], containers
     links = re.findall(r"^\d+: .*|inet \S+|ether \S+", lab.in_pod("default", "left", "ip", "address"), re.MULTILINE)
-    return found, links, lab.run("busybox", "wget", "-q", "-O", "-", "http://192.0.2.10/")
+    return found, links
+
+
+def storefront(lab):
+    return lab.run("timeout", "3", "busybox", "wget", "-q", "-O", "-", "http://192.0.2.10/")
 
 
 def await_renewals(lab, rounds):
@@ -62,6 +66,7 @@ def test_killing_the_manager_and_the_agents_changes_nothing_and_an_idle_cluster_
     lab.release.kill("manager")
     await_renewals(lab, 3)
     assert state(lab) == before
+    assert storefront(lab)
     # Other tests' namespaces may still be on their way out.
     assert [write for write in writes(lab.audit()[since:]) if " leases " not in write and " test-" not in write] == []
 
@@ -84,9 +89,12 @@ def test_an_upgrade_to_two_replicas_and_an_uninstall_lose_nothing(lab, examples)
     assert len(lab.release.pods("manager")) == 2
     assert lab.get("inclusterippools.v1alpha1.ipam.cluster.x-k8s.io/machines")["spec"]["prefix"] == 24
     assert state(lab) == before
+    assert storefront(lab)
     try:
         lab.release.uninstall()
         assert state(lab) == before
+        assert [lab.run("ip", "route", "show", "proto", "74", node=node) for node in ("n1", "n2")] == ["", ""]
     finally:
         lab.release.install()
     assert state(lab) == before
+    wait_for(lambda: storefront(lab))

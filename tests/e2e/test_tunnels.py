@@ -15,14 +15,13 @@ import yaml
 
 from jackstay.gateway.tenant_api.wire import Credentials
 from jackstay.lab import Lab, LabError, definitions, wait_for
-from jackstay.lab.images import JACKSTAY as IMAGE
 from jackstay.lab.internet import PRIVATE_ADDRESS, TENANT_API
 from tests.support import backend
 from tests.support.audit import refusals
 from tests.support.objects import ROOT
 from tests.support.processes import JACKSTAY
+from tests.support.web import SUPPORT, deployment, visit
 
-SUPPORT = ROOT / "tests/support"
 PREFIXES = """
 apiVersion: epic.acnodal.io/v1
 kind: ServicePrefix
@@ -62,9 +61,7 @@ class World:
         return address
 
     def visit(self, verb, address, *arguments, port=80):
-        return json.loads(
-            self.visitor.run(sys.executable, "-I", SUPPORT / "visitor.py", verb, address, str(port), *arguments)
-        )
+        return visit(self.visitor, verb, address, *arguments, port=port)
 
     def expect(self, address, *names, port=80):
         """Wait until just these backends answer."""
@@ -364,28 +361,12 @@ def test_what_epic_left_is_adopted_and_deleting_its_namespace_leaves_nothing(lab
         wait_for(lambda node=node: "jackstay" not in lab.run("ls", "/sys/fs/bpf", node=node))
 
 
-def deployment(version):
-    container = {
-        "name": "web",
-        "image": IMAGE,
-        "command": ["python3", "-c", (SUPPORT / "backend.py").read_text(), version],
-        "readinessProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1},
-    }
-    # It ignores SIGTERM, as a container's first process, and so serves on while it drains.
-    template = {
-        "metadata": {"labels": {"app": "web"}},
-        "spec": {"containers": [container], "terminationGracePeriodSeconds": 5, "nodeName": "n1"},
-    }
-    spec = {"replicas": 2, "selector": {"matchLabels": {"app": "web"}}, "template": template}
-    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}
-
-
 @pytest.fixture(scope="module")
 def clusters(shared_world):
     """Two more real clusters, each behind a NAT. Their nodes and their backends have the same addresses."""
 
     def start(name):
-        cluster = stack.enter_context(Lab.temporary())
+        cluster = stack.enter_context(Lab.temporary(size=1))
         cluster.install(definitions.gateway_api())
         cluster.kubectl("create", "namespace", "jackstay-system")
         cluster.apply(deployment(name))
@@ -420,14 +401,16 @@ def publish(cluster, secret):
 @pytest.mark.timeout(600)
 def test_two_clusters_with_the_same_addresses_share_a_gateway_and_as_two_tenants_stay_apart(lab, world, clusters):
     (east, west), (namespace, ours), (_, theirs) = clusters, world.account(), world.account()
-    assert (shared := publish(east, ours)) == publish(west, ours)
+    shared = publish(east, ours)
+    assert publish(west, ours) == shared
     world.expect(shared, "east", "west")
     world.expect(shared, "east", "west", port=8000)
     west.kubectl("delete", "gateway/public")
     world.expect(shared, "east")
     wait_for(lambda: len(lab.get("gwroutes", namespace=namespace)["items"]) == 3, "the leaver's routes to go")
 
-    assert (apart := publish(west, theirs)) != shared
+    apart = publish(west, theirs)
+    assert apart != shared
     world.expect(apart, "west")
     world.expect(shared, "east")
 
@@ -449,7 +432,7 @@ def test_a_cluster_behind_nat_publishes_a_service_and_rolls_it_with_no_failed_re
     wait_for(lambda: world.visit("udp", address, "100", port=7) == ["echoed"] * 3)
     assert world.visit("udp", address, "1472", port=7)[-1] == "echoed"
     conditions = other.get("httproute/web")["status"]["parents"][0]["conditions"]
-    assert {each["type"]: each["status"] for each in conditions} == {"Accepted": "True", "ResolvedRefs": "True"}
+    assert [each["reason"] for each in conditions] == ["Accepted", "ResolvedRefs", "PlainTextBackend"]
 
     with world.under_load(address):
         other.release.kill("agent")

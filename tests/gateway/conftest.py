@@ -11,8 +11,9 @@ from jackstay.gateway import GWProxy, GWRoute
 from jackstay.gateway.envoy.bootstrap import bootstrap
 from jackstay.gateway.envoy.config import ProxyConfig
 from jackstay.gateway.envoy.server import Admission, serving
-from jackstay.gateway.model.resolve import listeners_of, resolve_route
-from jackstay.gateway.routing.model import Endpoint
+from jackstay.gateway.model.listeners import listeners_of
+from jackstay.gateway.model.resolve import resolve_route
+from jackstay.gateway.routing.model import Endpoint, Options
 from jackstay.kube import servers
 from jackstay.lab import programs, until
 from jackstay.lab.control_plane import free_ports
@@ -27,9 +28,9 @@ class Gateway:
         self.listen({"name": "http", "protocol": "HTTP", "port": self.port})
 
     def listen(self, *listeners):
-        found, faults = listeners_of(build(GWProxy, "ns", "gw", spec={"gateway": {"listeners": listeners}}))
+        found, faults, _ = listeners_of(build(GWProxy, "ns", "gw", spec={"gateway": {"listeners": listeners}}))
         assert not faults
-        self.config.set_listeners("127.0.0.1", found, [])
+        self.config.set_listeners(Options(binds=("127.0.0.1",)), found, [])
 
     def route(self, name, *rules, kind="http", cluster="", section=None, **spec):
         spec = {

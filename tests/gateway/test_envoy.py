@@ -101,7 +101,8 @@ async def test_filters_keep_a_tenants_text_as_text(gateway):
     headers = {name.lower(): value for name, value in answer["headers"].items()}
     assert (headers["x-set"], headers["host"], "x-secret" in headers) == ("100% %REQ(host)%", "inner.test", False)
     assert (await gateway.ask(path="/v1.0"))["path"] == "/"
-    assert (await gateway.expect(301, path="/old/x"))["response"]["Location"] == "https://any.test/new/x"
+    moved = await gateway.expect(301, host=f"any.test:{gateway.port}", path="/old/x")
+    assert moved["response"]["Location"] == "https://any.test:443/new/x"
 
 
 async def test_an_unknown_backend_gives_500_and_an_empty_one_503(gateway):

@@ -2,8 +2,9 @@ import pytest
 
 from jackstay.gateway import GWEndpointSlice, GWProxy, GWRoute, LBServiceGroup, ServicePrefix
 from jackstay.gateway.model.dns import dns_endpoint
+from jackstay.gateway.model.listeners import listeners_of
 from jackstay.gateway.model.pools import pools_of
-from jackstay.gateway.model.resolve import check_slice, endpoints_of, listeners_of, resolve_route
+from jackstay.gateway.model.resolve import check_slice, endpoints_of, resolve_route
 from jackstay.gateway.routing.model import Backend, Endpoint, Listener
 from jackstay.kube import Blocked, InvalidField
 from tests.support.objects import build
@@ -67,13 +68,13 @@ def test_a_bad_listener_spares_the_others():
         {"name": "b", "port": 80, "protocol": "TCP"},
         {"name": "c", "port": 9901, "protocol": "HTTP"},
     ]
-    listeners, faults = listeners_of(build(GWProxy, "ns", "gw", spec={"gateway": {"listeners": stated}}))
+    listeners, faults, _ = listeners_of(build(GWProxy, "ns", "gw", spec={"gateway": {"listeners": stated}}))
     assert [each.name for each in listeners] == ["a"]
     assert [each.field for each in faults] == ["spec.gateway.listeners[1].port", "spec.gateway.listeners[2].port"]
 
 
 def test_a_proxy_with_no_listeners_gets_one_on_its_first_port():
-    assert listeners_of(build(GWProxy, "ns", "gw", spec={"public-ports": [{"port": 81}]})) == (
+    assert listeners_of(build(GWProxy, "ns", "gw", spec={"public-ports": [{"port": 81}]}))[:2] == (
         [Listener("compatibility", 81, "HTTP")],
         [],
     )

@@ -3,7 +3,8 @@ import yaml
 
 from jackstay.gateway import GWProxy, GWRoute
 from jackstay.gateway.envoy.snapshot import Type
-from jackstay.gateway.model.resolve import listeners_of, resolve_route
+from jackstay.gateway.model.listeners import listeners_of
+from jackstay.gateway.model.resolve import resolve_route
 from jackstay.gateway.routing.model import Backend, Endpoint
 from jackstay.gateway.templates.render import Scene, Template, render
 from jackstay.kube import InvalidField
@@ -16,7 +17,7 @@ STOCK = yaml.safe_load((ROOT / "tests/support/template.yaml").read_text())["spec
 def rendered(template, *routes, port=80, endpoints=None, secrets=(), protocol="HTTP"):
     listeners = [{"name": "web", "port": port, "protocol": protocol}]
     proxy = build(GWProxy, "ns", "gw", spec={"gateway": {"listeners": listeners}, "envoy-template": template})
-    found, _ = listeners_of(proxy)
+    found = listeners_of(proxy).listeners
     specs = ({"http": {"parentRefs": [{"name": "gw"}], **each}} for each in routes)
     attached = [resolve_route(build(GWRoute, "ns", f"r{at}", spec=spec), "gw", found) for at, spec in enumerate(specs)]
     return list(render(Template.of(proxy), Scene(proxy, found, attached, [], endpoints or {}, secrets)))

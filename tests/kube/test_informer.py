@@ -1,4 +1,6 @@
-from jackstay.kube import Client, Key
+import asyncio
+
+from jackstay.kube import Api, Client, Key, Resource, crd
 from jackstay.kube.core import ConfigMap
 from jackstay.lab import running, until
 from tests.support.objects import build
@@ -55,3 +57,14 @@ async def test_after_a_restart_of_the_api_server_and_a_410_it_lists_again(own_co
             assert lists
             await make(client, "default", "later")
             await until(lambda: following("default")(part).get(Key("default", "later")))
+
+
+async def test_an_optional_cache_is_empty_until_its_crd_is_installed(control_plane, client, scratch):
+    class Late(Resource):
+        api = Api("late.test/v1", "Late", "lates")
+
+    async with running(client, lambda part: part.cluster.cache(Late, optional=True)) as part:
+        assert list(part.cluster.cache(Late)) == []
+        await asyncio.to_thread(control_plane.install, [crd(Late)])
+        created = await client.create(Late.named(Key(scratch, "a")))
+        await until(lambda: part.cluster.cache(Late).get(created.key), timeout=60)

@@ -1,10 +1,18 @@
-"""`backend.py NAME`: on port 8080, answers HTTP with its name (and /big with 100 MB), and echoes UDP."""
+"""`backend.py NAME [PEM]`: on port 8080, answers HTTP with its name and echoes UDP. On 8081 it echoes TCP.
+
+/big is 100 MB, /client is X-Forwarded-For, and /hold ends once /release is asked for. With PEM, 8443 has HTTPS.
+"""
 
 import random
 import socket
+import ssl
 import sys
+import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import StreamRequestHandler, ThreadingTCPServer
+
+released = threading.Event()
 
 
 def big():
@@ -16,7 +24,13 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        body = big() if self.path == "/big" else sys.argv[1].encode()
+        if self.path == "/release":
+            released.set()
+        elif self.path == "/hold":
+            print("holding", flush=True)
+            released.wait()
+        text = self.headers["X-Forwarded-For"] if self.path == "/client" else sys.argv[1]
+        body = big() if self.path == "/big" else text.encode()
         self.send_response(200)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -26,8 +40,24 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+class FirstLine(StreamRequestHandler):
+    def handle(self):
+        self.wfile.write(self.rfile.readline())
+
+
+def secure(pem):
+    context, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ThreadingHTTPServer(("", 8443), Handler)
+    with tempfile.NamedTemporaryFile("w", buffering=1) as file:
+        file.write(pem)
+        context.load_cert_chain(file.name)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    return server
+
+
 if __name__ == "__main__":
-    threading.Thread(target=ThreadingHTTPServer(("", 8080), Handler).serve_forever, daemon=True).start()
+    plain = ThreadingTCPServer(("", 8081), FirstLine), ThreadingHTTPServer(("", 8080), Handler)
+    for server in (*map(secure, sys.argv[2:]), *plain):
+        threading.Thread(target=server.serve_forever, daemon=True).start()
     echo = socket.socket(type=socket.SOCK_DGRAM)
     echo.bind(("", 8080))
     while True:

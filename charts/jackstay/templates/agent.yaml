@@ -20,6 +20,8 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels:
     {{- include "jackstay.selector" "agent" | nindent 4 }}
+  annotations:
+    jackstay.dev/parts: {{ join "," $parts }}  # An agent whose part is no longer here tidies its node as it stops.
 spec:
   selector:
     matchLabels:
@@ -51,6 +53,7 @@ spec:
             - --health-probe-bind-address=127.0.0.1:{{ .Values.agent.probePort }}
             - --metrics-bind-address=:{{ .Values.agent.metricsPort }}
             - --host-root=/host
+            - --daemon-set=jackstay-agent
             - {{ print "--cri-socket=" $criSocket | quote }}
             {{- if $hotplug }}
             - --backend={{ .Values.hotplug.backend }}
@@ -91,7 +94,8 @@ spec:
         - {name: host, hostPath: {path: /}}
       {{- else }}
             allowPrivilegeEscalation: true  # SYS_ADMIN implies it.
-            capabilities: {drop: [ALL], add: [NET_ADMIN, SYS_ADMIN]}  # To edit links, load eBPF and enter a pod's network.
+            # To edit links, to answer ARP and NDP, and to load eBPF and enter a pod's network.
+            capabilities: {drop: [ALL], add: [NET_ADMIN, {{ if .Values.gateway.enabled }}NET_RAW, {{ end }}SYS_ADMIN]}
           volumeMounts:
             - {name: bpf, mountPath: /host/sys/fs/bpf}
             {{- if .Values.gateway.enabled }}

@@ -58,6 +58,7 @@ spec:
             {{- if .Values.gateway.enabled }}
             - --xds-service=jackstay-xds.{{ .Release.Namespace }}.svc:18000
             - {{ print "--envoy-image=" .Values.gateway.envoyImage | quote }}
+            - --gateway-api={{ .Values.gateway.gatewayApi }}
             - --gateway-plugins={{ .Values.mesh.enabled }}
             - --envoy-concurrency={{ .Values.gateway.envoyConcurrency }}
             - {{ print "--proxy-node-selector=" (include "jackstay.pairs" .Values.gateway.nodeSelector) | quote }}
@@ -65,6 +66,8 @@ spec:
             {{- if .Values.connect.enabled }}
             - {{ print "--credentials-secret=" .Values.connect.credentialsSecret | quote }}
             - {{ print "--cluster-name=" .Values.connect.clusterName | quote }}
+            - --send-certificates={{ .Values.connect.sendCertificates }}
+            - --take-over-puregw={{ .Values.connect.takeOver }}
             {{- end }}
             {{- if .Values.mesh.enabled }}
             - --mesh-check-peer={{ .Values.mesh.checkPeer }}

@@ -5,6 +5,11 @@
 {{- if .Values.hotplug.enabled }}{{ $roles = append $roles "agent-hotplug" }}{{ end }}
 {{- if .Values.gateway.enabled }}{{ $roles = append $roles "agent-gateway" }}{{ end }}
 {{- if .Values.connect.enabled }}{{ $roles = append $roles "agent-connect" }}{{ end }}
+{{- $local := and .Values.gateway.enabled .Values.gateway.gatewayApi }}
+{{- if or $local .Values.connect.enabled }}{{ $roles = append $roles "manager-resolver" }}{{ end }}
+{{- if $local }}{{ $roles = append $roles "manager-local" }}{{ end }}
+{{- if and .Values.connect.enabled .Values.connect.sendCertificates }}{{ $roles = append $roles "manager-certificates" }}{{ end }}
+{{- if and .Values.connect.enabled .Values.connect.takeOver }}{{ $roles = append $roles "manager-puregw" }}{{ end }}
 {{- if include "jackstay.ipPools" . }}{{ $roles = append $roles "agent-pools" }}{{ end }}
 {{- range $roles }}
   {{- $account := print "jackstay-" (first (splitList "-" .)) }}
@@ -67,6 +72,11 @@
 {{- if and .Values.gateway.enabled .Values.gateway.networkAttachments }}
   {{- $rules := "- {apiGroups: [k8s.cni.cncf.io], resources: [network-attachment-definitions], verbs: [get, create]}" }}
   {{- include "jackstay.role" (dict "root" $ "name" "jackstay-attachments" "namespace" "epic" "rules" $rules) }}
+{{- end }}
+
+{{- if or .Values.gateway.enabled .Values.connect.enabled }}
+  {{- $rules := "- {apiGroups: [apps], resources: [daemonsets], resourceNames: [jackstay-agent], verbs: [list, watch]}" }}
+  {{- include "jackstay.role" (dict "root" $ "name" "jackstay-agent" "namespace" .Release.Namespace "account" "jackstay-agent" "rules" $rules) }}
 {{- end }}
 
 {{- define "jackstay.secretRules" }}

@@ -46,6 +46,36 @@ spec:
       {{- if eq $values.serviceType "NodePort" }}
       nodePort: {{ $values.nodePort }}
       {{- end }}
+---
+# RBAC cannot limit a right to the tenants' namespaces, so this does.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jackstay-tenant-api
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+    - name: by-the-tenant-api
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:jackstay-tenant-api'
+  variables:
+    - {name: secret, expression: "request.operation == 'CREATE' ? object : oldObject"}
+  validations:
+    - message: the tenant API may write only tenants' certificates, and its own
+      expression: >-
+        request.namespace == '{{ .Release.Namespace }}' && request.name == 'jackstay-tenant-api' &&
+        variables.secret.type == 'Opaque' ||
+        request.namespace.startsWith('epic-') && request.name.startsWith('certificate-') &&
+        variables.secret.type == 'kubernetes.io/tls'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: jackstay-tenant-api
+spec:
+  policyName: jackstay-tenant-api
+  validationActions: [Deny]
 {{- $name := "jackstay-tenant-api" }}
 {{- include "jackstay.clusterRole" (dict "root" $ "name" $name "account" $name "rules" (.Files.Get "files/rules/tenant-api.yaml")) }}
 {{- $rules := include "jackstay.authorityRules" $name }}

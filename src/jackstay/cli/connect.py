@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jackstay.cli.common import Wiring, election_flags, once, process_flags, serve
-from jackstay.cli.flags import Flags, command, option, port
+from jackstay.cli.flags import Flags, command, option, port, switch
 
 if TYPE_CHECKING:
     from jackstay.cli.flags import Commands
@@ -41,6 +41,8 @@ def register(commands: "Commands") -> None:
 
 
 def flags_of_manager(flags: Flags) -> None:
+    switch(flags, "send-certificates", "send the gateway the certificates and keys that listeners name")
+    switch(flags, "take-over-puregw", "remove pure-gateway's finalizers")
     option(
         flags,
         "credentials-secret",
@@ -73,13 +75,19 @@ async def _expose(args: argparse.Namespace) -> None:
 async def _wire_manager(part: "Part", args: argparse.Namespace) -> None:
     from jackstay.gateway.connect import manager
 
-    await manager.setup(part, args.credentials_secret, args.cluster_name)
+    await manager.setup(
+        part,
+        args.credentials_secret,
+        args.cluster_name,
+        send_certificates=args.send_certificates,
+        take_over=args.take_over_puregw,
+    )
 
 
 async def _wire_agent(part: "Part", args: argparse.Namespace) -> None:
     from jackstay.gateway.connect import agent
 
-    agent.setup_agent(part, args.node_name, args.host_root)
+    agent.setup_agent(part, args.node_name, args.host_root, args.daemon_set)
 
 
 MANAGER = Wiring(_wire_manager, lease="connect.jackstay.dev")

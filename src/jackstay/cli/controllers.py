@@ -39,6 +39,9 @@ def register(commands: "Commands") -> None:
     agent = _role(commands, "agent", "run the controllers of one node", _AGENT)
     process_flags(agent, probes=":9847", metrics=":9846")
     node_flags(agent.add_argument_group("the node"), name=os.environ.get("NODE_NAME"))
+    option(
+        agent, "daemon-set", "ours; when it is deleted, gateways and tunnels leave the node", default="", metavar="NAME"
+    )
     hotplug.flags_of_agent(agent.add_argument_group("hotplug"), backend="direct")
 
 

@@ -58,6 +58,7 @@ def flags_of_manager(flags: Flags) -> None:
         metavar="HOST:PORT",
     )
     option(flags, "envoy-image", "the proxies' image, unless their group names one", metavar="IMAGE")
+    switch(flags, "gateway-api", "serve this cluster's own Gateways, and the Services of our class")
     switch(flags, "gateway-plugins", "apply the mesh part's plugin configs that name a gateway")
     option(flags, "envoy-concurrency", "worker threads in each proxy", type=positive, default=2, metavar="N")
     option(
@@ -130,6 +131,8 @@ async def _wire_manager(part: "Part", args: argparse.Namespace) -> None:
         args.envoy_concurrency,
         args.proxy_node_selector,
         args.gateway_plugins,
+        args.gateway_api,
+        load_balancers="connect" not in getattr(args, "only", ()),
     )
     gateway.setup(part, settings)
 
@@ -138,9 +141,8 @@ async def _wire_agent(part: "Part", args: argparse.Namespace) -> None:
     from jackstay import gateway
     from jackstay.net.host import host_path
 
-    gateway.setup_agent(
-        part, gateway.AgentSettings(args.node_name, args.host_root, host_path(args.host_root, args.cri_socket))
-    )
+    socket, daemon_set = host_path(args.host_root, args.cri_socket), getattr(args, "daemon_set", "")
+    gateway.setup_agent(part, gateway.AgentSettings(args.node_name, args.host_root, socket, daemon_set))
 
 
 async def _wire_adhoc(part: "Part", args: argparse.Namespace) -> None:

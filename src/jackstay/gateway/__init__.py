@@ -1,4 +1,4 @@
-"""Public Envoy gateways, described by EPIC's kinds."""
+"""Public Envoy gateways, described by Gateway API, by LoadBalancer Services or by EPIC's kinds."""
 
 from jackstay.gateway.api import EPIC, Account, GWEndpointSlice, GWProxy, GWRoute, LBServiceGroup, ServicePrefix
 from jackstay.gateway.settings import AgentSettings, Settings
@@ -33,21 +33,27 @@ def setup(part: Part, settings: Settings | None = None) -> None:
     from jackstay.gateway.manager.templating import Templating
     from jackstay.gateway.manager.tenancy import Tenancy
     from jackstay.gateway.manager.xds import Discovery
+    from jackstay.gateway.model.certificates import tls_secrets
     from jackstay.gateway.model.graph import Graph
     from jackstay.gateway.model.workloads import Workloads
 
     settings = settings or Settings()
     graph, tenancy, workloads = Graph(part.cluster), Tenancy(part.cluster), Workloads(part.cluster)
-    projection = Projection(graph, tenancy)
+    projection = Projection(graph, tenancy, secrets := tls_secrets(part.cluster))
     credentials = Credentials(part.replica)
     templating = Templating(part, graph, tenancy, projection)
-    Discovery(part, workloads, templating, credentials, settings)
     proxies = ProxyReconciler(part, settings, graph, tenancy, workloads, projection, templating, credentials)
     Reporter(part, graph, tenancy, projection, proxies.ledger)
     BalancerReconciler(part, graph)
     Admission(part.replica, part.webhooks)
     keep_attachments(part)
     clear_leftovers(part)
+    if settings.gateway_api:
+        from jackstay.gateway.manager.local import LocalGateways
+
+        LocalGateways(part, settings, secrets, tenancy, projection, proxies.ledger)
+    # The last of the servers, so that no Envoy is answered before everything is resolved.
+    Discovery(part, workloads, templating, credentials, settings)
     if settings.plugins:
         from jackstay.gateway.manager.plugins import Plugins
 

@@ -16,6 +16,7 @@ OWNING_CLUSTER = f"{GROUP}/owning-cluster"
 FINALIZER = f"{GROUP}/controller"
 HOME = "epic"
 """The namespace of the prefixes and the singleton."""
+DEFAULT_PREFIX = "default"
 SINGLETON = Key(HOME, "epic")
 
 
@@ -126,12 +127,21 @@ class Account(Resource):
 class PoolSpec(_Kebab):
     pool: str
     """A range (first-last) or a CIDR, which runs from the address as written to the end of its network."""
-    subnet: str
+    subnet: str = ""
     """The network that the pool lies in."""
-    aggregation: str
-    """The route that nodes get for an address: `default` for the whole subnet, or a length such as /32."""
+    aggregation: str = ""
+    """The route that nodes get for an address: `default` for the whole subnet, a length, or if empty, the address."""
     multus_bridge: str = "multus0"
     """The bridge on each node that proxy pods are plugged into."""
+
+
+Announce = Literal["route", "l2", "node", "service"]
+
+
+class ServiceTemplate(_Kebab):
+    type: Literal["LoadBalancer", "NodePort", "ClusterIP"] = "LoadBalancer"
+    load_balancer_class: str = ""
+    annotations: dict[str, str] = {}
 
 
 class PrefixSpec(_Kebab):
@@ -139,6 +149,19 @@ class PrefixSpec(_Kebab):
     """The gateways' public addresses."""
     alt_pool: PoolSpec | None = None
     """A second address for each gateway: the IPv4 source of one whose public address is IPv6."""
+    announce: Announce = "route"
+    """How traffic finds a gateway: by a route for BGP to export, by ARP and NDP, at a node's own address, or through a
+    Service."""
+    dual_stack: bool = False
+    """Serve on the alt address too."""
+    interfaces: tuple[str, ...] = ()
+    """For l2: where to answer. If empty, on each interface whose own subnet holds the address."""
+    node: str = ""
+    """For node: the one whose address is the pool."""
+    reserved_ports: tuple[int | str, ...] = ()
+    """For node: ports, or ranges such as "8000-8099", that stay the node's own, besides those of SSH and Kubernetes."""
+    service: ServiceTemplate = ServiceTemplate()
+    """For service: what each gateway gets."""
     network_attachment: bool = False
     """Make a NetworkAttachmentDefinition for the bridge, as EPIC does. Any pod that may use it can take any address."""
 
@@ -213,6 +236,21 @@ class Grant(Model):
     address: str
     route: str
     bridge: str
+    announce: Announce = "route"
+    interfaces: tuple[str, ...] = ()
+    served: bool = False
+    """On an alt address: whether listeners are on it too."""
+    node: str = ""
+    shared: str = ""
+    """That node's own address, whose ports lead to this one."""
+
+    @property
+    def outward(self) -> str:
+        return self.shared or self.address
+
+
+def port_name(port: int, protocol: str) -> str:
+    return f"{port}/{'UDP' if protocol == 'UDP' else 'TCP'}"
 
 
 class TunnelRecord(Model):
@@ -243,6 +281,12 @@ class ProxyStatus(Model):
     """external-dns writes this."""
     public: Grant | None = None
     alt: Grant | None = None
+    addresses: tuple[str, ...] = ()
+    """Where clients reach it."""
+    ports: tuple[str, ...] = ()
+    """Those that it holds of a node's address, such as 443/TCP."""
+    refused_ports: dict[str, str] = {}
+    """Those that it cannot have, each with the cause."""
     tunnels: tuple[TunnelRecord, ...] = ()
     live_tunnels: dict[str, bool] = {}
     """The IDs of the tunnels whose pings arrive. The gateway's nodes write this."""
@@ -252,6 +296,11 @@ class ProxyStatus(Model):
     def ipv4(self) -> str | None:
         """The address that the proxies have inside tunnels."""
         return next((grant.address for grant in self.grants if ":" not in grant.address), None)
+
+    @property
+    def served(self) -> list[Grant]:
+        """The addresses that have listeners."""
+        return [grant for grant in self.grants if grant is self.public or grant.served]
 
     @property
     def grants(self) -> list[Grant]:
@@ -275,14 +324,20 @@ class RouteSpec(Model):
     """The spec of a TCPRoute, likewise."""
     udp: Json | None = None
     """The spec of a UDPRoute, likewise."""
+    grpc: Json | None = None
+    """The spec of a GRPCRoute, likewise."""
+    tls: Json | None = None
+    """The spec of a TLSRoute, likewise."""
+    seniority: str = ""
+    """The creation time and the name of the route in its own cluster, which settle a tie as Gateway API has it."""
 
     @property
     def protocols(self) -> list[str]:
-        return [name for name in ("http", "tcp", "udp") if getattr(self, name) is not None]
+        return [name for name in ("http", "tcp", "udp", "grpc", "tls") if getattr(self, name) is not None]
 
     @property
     def stated(self) -> Json:
-        return self.http or self.tcp or self.udp or {}
+        return self.http or self.tcp or self.udp or self.grpc or self.tls or {}
 
 
 class GWRoute(Resource):

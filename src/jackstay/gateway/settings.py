@@ -19,6 +19,10 @@ class Settings:
     """The nodes that may run proxies. The agent must run on them."""
     plugins: bool = False
     """Whether to apply the AmeshPluginConfig objects that name a gateway. The mesh part must run somewhere."""
+    gateway_api: bool = False
+    """Whether to serve this cluster's own Gateways, and prefixes that stand behind Services. It takes more rights."""
+    load_balancers: bool = True
+    """Whether that includes the Services of our class."""
 
 
 @dataclass(frozen=True)
@@ -26,3 +30,5 @@ class AgentSettings:
     node: str
     host_root: Path = Path("/")
     cri_socket: Path = Path("/run/containerd/containerd.sock")
+    daemon_set: str = ""
+    """The one that runs us, in our namespace. When that is deleted, we take everything of ours off the node."""

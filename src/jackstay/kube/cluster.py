@@ -44,10 +44,16 @@ class Cluster(Client):
         self.events = Recorder(self, name)
         self.fence = Fence()
 
-    def cache(self, kind: type[R], *, namespace: str = "", labels: str = "", fields: str = "") -> Cache[R]:
-        """Return the shared cache of a kind. Ask before the manager runs, which fills it and keeps it current."""
-        scope = Scope(namespace if kind.api.namespaced else "", labels, fields)
-        return self.informers.get(kind, scope).cache
+    def cache(
+        self, kind: type[R], *, namespace: str = "", labels: str = "", fields: str = "", optional: bool = False
+    ) -> Cache[R]:
+        """Return the shared cache of a kind. Ask before the manager runs, which fills it and keeps it current.
+
+        With `optional`, a missing CRD is no error: the cache is empty until the CRD is installed.
+        """
+        informer = self.informers.get(kind, Scope(namespace if kind.api.namespaced else "", labels, fields))
+        informer.optional |= optional
+        return informer.cache
 
     async def refresh(self, cache: Cache[R]) -> None:
         """Make the cache show all that was stored before this call, however far its watch lags."""

@@ -11,7 +11,7 @@ import msgspec
 
 from jackstay.kube.cache import Cache
 from jackstay.kube.client import Client, decode
-from jackstay.kube.errors import ApiError, Expired, KubeError
+from jackstay.kube.errors import ApiError, Expired, KubeError, NotServed
 from jackstay.kube.model import R, Resource
 from jackstay.kube.queue import backoff
 from jackstay.kube.sharing import shared
@@ -20,12 +20,16 @@ log = logging.getLogger(__name__)
 
 # A try that has gone on for this many seconds has got through: connecting and pausing take less.
 _LONGEST_TRY = 15
+_LOOK_FOR_CRD = 3
 
 
 class Informer(Generic[R]):
     def __init__(self, client: Client, cache: Cache[R]) -> None:
         self.cache = cache
         self.on_malformed: list[Callable[[Resource, str], object]] = []
+        self.optional = False
+        """Whether the kind may be missing from the cluster, for a while or for good."""
+        self._served = True
         self._client = client
         self._listing = asyncio.Lock()
         self._watch: asyncio.Task[None] | None = None
@@ -38,6 +42,15 @@ class Informer(Generic[R]):
 
     async def refresh(self) -> None:
         """Bring the cache up to this moment with a consistent list."""
+        try:
+            await self._list()
+            self._served = True
+        except NotServed:
+            if not self.optional:
+                raise
+            self._served = False  # The cache stays as it is: a CRD goes only after its objects have.
+
+    async def _list(self) -> None:
         async with self._listing:
             asked_at = self.cache.newest()
             objects: list[R] = []
@@ -57,6 +70,9 @@ class Informer(Generic[R]):
                 if stale:
                     await self.refresh()
                     stale = False
+                while not self._served:
+                    await asyncio.sleep(_LOOK_FOR_CRD)
+                    await self.refresh()
                 await self._watch_once()
             except (KubeError, msgspec.DecodeError) as error:
                 # Any refusal may mean that our revision is of no use: too old, or too new after a restore.

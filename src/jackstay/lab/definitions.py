@@ -30,15 +30,15 @@ def foreign(part: str) -> list[Json]:
 
 
 def gateway_api() -> list[Json]:
-    """Return minimal CRDs for the kinds that `connect` reads."""
-    crds = _crds(import_module("jackstay.gateway.connect.api").MINIMAL_KINDS)
+    """Return minimal CRDs for the kinds of Gateway API."""
+    crds = _crds(import_module("jackstay.gateway.resolver.kinds").MINIMAL_KINDS)
     for each in crds:  # The API server wants a word on every kind in a group of Kubernetes's own.
         each["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, a stand-in for the lab"}
     return crds
 
 
 def everything() -> list[Json]:
-    return [each for part in PARTS for each in (*own(part), *foreign(part))]
+    return [*(each for part in PARTS for each in (*own(part), *foreign(part))), *gateway_api()]
 
 
 def chart_files() -> dict[str, str]:

@@ -61,10 +61,10 @@ def ours(folder: Path) -> Path:
         files = dict(_python()) | dict(each for package in packages for each in _files_of(package))
         binaries = [path for name, path in files.items() if ".so" in path.suffixes or name.endswith("bin/python3")]
         (libbpf,) = programs.node_tools().glob("lib/*/libbpf.so.1")
-        files["/lib/libbpf.so.1"] = libbpf
+        files |= {"/lib/libbpf.so.1": libbpf, "/bin/nft": (nft := programs.node_tools() / "sbin/nft")}
         write_layer(
             target / "python.layer",
-            {**files, **libraries([*binaries, libbpf], libbpf.parent), "/usr/local/bin/jackstay": _COMMAND},
+            {**files, **libraries([*binaries, libbpf, nft], libbpf.parent), "/usr/local/bin/jackstay": _COMMAND},
         )
 
     python = programs.cached("python", inputs, build, doing="Building the Python layer") / "python.layer"

@@ -1,11 +1,12 @@
 """Networks beyond a lab: hosts and whole clusters, each behind a NAT, with the lab host as their router."""
 
 from dataclasses import dataclass
+from ipaddress import IPv4Address
 from itertools import count
 
 from jackstay.lab import hub
 from jackstay.lab.host import Host
-from jackstay.lab.node import NODES, Node
+from jackstay.lab.node import nodes_of
 from jackstay.lab.site import Site
 
 ROUTER = "198.51.100.1"
@@ -77,9 +78,28 @@ class Internet:
                 *(f"/proc/sys/net/ipv4/{name}" for name in ("ip_forward", "fib_multipath_hash_policy")),
                 stdin="1",
             )
-            for name in NODES:
-                node = Node(site, name)
-                hub.ip(node.host, f"address add 198.51.100.1{name[1:]}/24 dev eth1", f"route add {_SITES} via {ROUTER}")
+
+    def wire_nodes(self) -> None:
+        for node in nodes_of(self._site):
+            own = f"198.51.100.1{node.name[1:]}/24"
+            hub.ip(node.host, f"address replace {own} dev eth1", f"route replace {_SITES} via {ROUTER}")
+
+    def translate_to_node(self, public: str) -> None:
+        """Do as a cloud does, where a server's own interface has a private address."""
+        outer, inner = IPv4Address(public), nodes_of(self._site)[0].address
+        rules = f"""
+            table ip cloud {{
+                chain in {{
+                    type nat hook prerouting priority dstnat
+                    ip daddr {outer} dnat to {inner}
+                }}
+                chain out {{
+                    type nat hook postrouting priority srcnat
+                    ip saddr {inner} ip daddr {_SITES} snat to {outer}
+                }}
+            }}
+        """
+        self.router.run("nft", "--file", "-", stdin=rules)
 
     def attach(self, edge: Host) -> Nat:
         """Make a host, such as that of another lab, the NAT of whatever is behind it."""
@@ -92,7 +112,7 @@ class Internet:
 
     def plain_host(self, name: str) -> tuple[Host, Nat]:
         """Add a host behind a NAT of its own. Both see this machine's files, and go with the lab."""
-        host, edge = self._namespace(name), self._namespace(f"{name}-nat")
+        host, edge = _namespace(self.router, name), _namespace(self.router, f"{name}-nat")
         hub.ip(
             edge, f"link add lan up type veth peer name eth0 netns {_pid(host)}", "address add 192.168.0.1/24 dev lan"
         )
@@ -105,11 +125,24 @@ class Internet:
         )
         return host, self.attach(edge)
 
-    def _namespace(self, name: str) -> Host:
-        router = self.router
-        outside = Host(router.directory / "hosts" / name, router.environment, router.cgroups, router.namespaces)
-        pid = hub.start_anchor(outside, "--net")
-        return Host(outside.directory, router.environment, router.cgroups, hub.namespaces_of(pid))
+
+def flat_network(site: Site) -> Host:
+    switch = hub.find(site)
+    neighbour = _namespace(switch, "neighbour")
+    hub.ip(switch, f"link add neighbour up master lab1 type veth peer name eth0 netns {_pid(neighbour)}")
+    for host, link, number in [
+        (neighbour, "eth0", "50"),
+        *((n.host, "eth1", f"1{n.name[1:]}") for n in nodes_of(site)),
+    ]:
+        addresses = f"192.168.1.{number}/24", f"fd00:1::{number}/64 nodad"
+        hub.ip(host, f"link set {link} up", *(f"address add {each} dev {link}" for each in addresses))
+    return neighbour
+
+
+def _namespace(router: Host, name: str) -> Host:
+    outside = Host(router.directory / "hosts" / name, router.environment, router.cgroups, router.namespaces)
+    pid = hub.start_anchor(outside, "--net")
+    return Host(outside.directory, router.environment, router.cgroups, hub.namespaces_of(pid))
 
 
 def _pid(host: Host) -> int:

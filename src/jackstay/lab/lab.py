@@ -14,7 +14,7 @@ from jackstay.lab.control_plane import SERVICES, ControlPlane, free_ports
 from jackstay.lab.errors import LabError
 from jackstay.lab.host import Host, Word
 from jackstay.lab.internet import Internet
-from jackstay.lab.node import NODES, Node
+from jackstay.lab.node import NODES, Node, nodes_of
 from jackstay.lab.release import Release
 from jackstay.lab.site import Site
 from jackstay.lab.waiting import wait_for
@@ -31,21 +31,23 @@ class Lab(ControlPlane):
 
     @classmethod
     @contextmanager
-    def temporary(cls, *, nodes: bool = True) -> Iterator["Lab"]:
+    def temporary(cls, *, nodes: bool = True, size: int = 2) -> Iterator["Lab"]:
         """Yield a cluster with no CRDs. It goes with the block, or with this process if that is killed."""
-        with cls.starting(f"temporary-{secrets.token_hex(4)}", nodes=nodes, keep=False) as lab:
+        with cls.starting(f"temporary-{secrets.token_hex(4)}", nodes=nodes, keep=False, size=size) as lab:
             yield lab
 
     @classmethod
     @contextmanager
-    def starting(cls, name: str = "default", *, nodes: bool = True, keep: bool = True) -> Iterator["Lab"]:
-        """Yield a cluster with no CRDs. With `keep`, it outlives this process if the block ends well."""
+    def starting(
+        cls, name: str = "default", *, nodes: bool = True, keep: bool = True, size: int = 2
+    ) -> Iterator["Lab"]:
+        """Yield a cluster of one or two nodes, with no CRDs. With `keep`, it stays up if the block ends well."""
         if nodes and os.geteuid():
             raise LabError("a lab with nodes needs root")
         site, kept = _site(name), False
         claim = site.claim()
         try:
-            yield cls(_with_nodes(site) if nodes else _without_nodes(site))
+            yield cls(_with_nodes(site, size) if nodes else _without_nodes(site))
             if kept := keep:
                 claim.keep()
         finally:
@@ -61,13 +63,29 @@ class Lab(ControlPlane):
     def release(self) -> Release:
         return Release(self)
 
-    def internet(self) -> Internet:
-        """Return the world beyond the lab, in which to add hosts and other labs."""
-        self.apply(*internet.MANIFESTS)
-        return Internet(Site(self.host.directory.parent))
+    @property
+    def site(self) -> Site:
+        return Site(self.host.directory.parent)
+
+    def internet(self, *, public: str = "") -> Internet:
+        """Return the world beyond the lab, in which to add hosts and other labs.
+
+        It reaches the nodes on `eth1`. With `public`, it reaches only the first, at that address, by a 1:1 NAT.
+        """
+        world = Internet(self.site)
+        if public:
+            world.translate_to_node(public)
+        else:
+            self.apply(*internet.MANIFESTS)
+            world.wire_nodes()
+        return world
+
+    def flat_network(self) -> Host:
+        """Put the nodes' `eth1` on 192.168.1.0/24 and fd00:1::/64, and return a host that is there too."""
+        return internet.flat_network(self.site)
 
     def node(self, name: str) -> Host:
-        return Node(Site(self.host.directory.parent), name).host
+        return Node(self.site, name).host
 
     def run(self, *argv: Word, node: str | None = None) -> str:
         """Run a program on a node, or on the lab host, and return its output."""
@@ -87,7 +105,7 @@ class Lab(ControlPlane):
 
     def reload_image(self) -> None:
         """Give the nodes our image as the code now stands. Running pods keep the old one."""
-        _load_ours(Site(self.host.directory.parent))
+        _load_ours(self.site)
 
     def run_manager(self) -> None:
         """Run the parts that need no node as a plain process, for a lab that has none."""
@@ -112,11 +130,11 @@ def _without_nodes(site: Site) -> Host:
     return cluster.host
 
 
-def _with_nodes(site: Site) -> Host:
-    nodes = [Node(site, name) for name in NODES]
+def _with_nodes(site: Site, size: int) -> Host:
+    nodes = [Node(site, name) for name in NODES[:size]]
     with ThreadPoolExecutor() as threads:
         list(threads.map(lambda fetch: fetch(), (programs.kubernetes, programs.node_tools, programs.envoy)))
-        programs.say("Starting the control plane and two nodes ...")
+        programs.say("Starting the control plane and the nodes ...")
         Cgroup("").delegate()
         site.cgroup.create().delegate()
         cluster = ControlPlane(hub.create(site))
@@ -142,5 +160,5 @@ def _with_nodes(site: Site) -> Host:
 def _load_ours(site: Site) -> None:
     archive = images.ours(site.directory)
     with ThreadPoolExecutor() as threads:
-        list(threads.map(lambda name: Node(site, name).load([archive]), NODES))
+        list(threads.map(lambda node: node.load([archive]), nodes_of(site)))
     archive.unlink()

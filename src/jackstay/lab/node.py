@@ -164,6 +164,10 @@ class Node:
         """
 
 
+def nodes_of(site: Site) -> list[Node]:
+    return [Node(site, name) for name in NODES if (site.directory / name).is_dir()]
+
+
 def _cni_plugins() -> list[str]:
     return [f"/usr/lib/cni/{plugin.name}" for plugin in (programs.node_tools() / "lib/cni").iterdir()]
 

@@ -41,6 +41,14 @@ def parse_address(text: str) -> Address:
     raise ValueError(f"{text!r} is not an IP address")
 
 
+def is_address(text: str) -> bool:
+    try:
+        parse_address(text)
+    except ValueError:
+        return False
+    return True
+
+
 def parse_network(text: str, *, strict: bool = False) -> Network:
     """Parse a CIDR. It stands for its whole block; with `strict`, host bits are an error."""
     base, _, length = text.partition("/")

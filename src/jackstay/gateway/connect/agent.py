@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import msgspec
 
 from jackstay.gateway.api import GWEndpointSlice, GWProxy
 from jackstay.gateway.model.remotes import is_ipv4
+from jackstay.gateway.removal import removal_of
 from jackstay.gateway.tunnel import pings
 from jackstay.gateway.tunnel.client import Link, TunnelClient
 from jackstay.gateway.tunnel.datapath import Service
@@ -24,7 +26,7 @@ _PORT = pings.PORT + 1  # A node may be a gateway's too.
 _ONE = Key("", "tunnels")
 
 
-def setup_agent(part: Part, node: str, host_root: Path) -> None:
+def setup_agent(part: Part, node: str, host_root: Path, daemon_set: str = "") -> None:
     cluster = part.cluster
     secrets = cluster.cache(Secret, namespace=cluster.namespace, fields=f"metadata.name={LINKS}")
     nodes = cluster.cache(Node, fields=f"metadata.name={node}")
@@ -36,7 +38,8 @@ def setup_agent(part: Part, node: str, host_root: Path) -> None:
         )
         return [link for link in listed if link.node in addresses]
 
-    _follow(part, secrets, nodes, links, lambda: TunnelClient(host_root / "sys/fs/bpf/jackstay-connect", port=_PORT))
+    make = partial(TunnelClient, host_root / "sys/fs/bpf/jackstay-connect", port=_PORT)
+    _follow(part, secrets, nodes, links, make, removal_of("connect", cluster, daemon_set))
 
 
 def setup_adhoc_agent(part: Part, account: str, address: str) -> None:
@@ -71,6 +74,7 @@ def _follow(
     other: Cache[Any],
     links: Callable[[], Sequence[Link]],
     make: Callable[[], TunnelClient],
+    is_removed: Callable[[], bool] = lambda: False,
 ) -> None:
     clients: list[TunnelClient] = []
 
@@ -82,6 +86,9 @@ def _follow(
             yield
         finally:
             pinging.cancel()
+            if is_removed():
+                await client.connect([])
+                client.datapath.remove()
             client.close()
 
     async def connect(_: object) -> Again | None:

@@ -1,168 +1,223 @@
-"""Attaches a workload cluster to a remote gateway.
-
-Each pass resolves everything, and makes the gateway hold exactly that for this cluster. So there are no finalizers,
-and what was deleted while we were away is cleared at the next start.
-"""
+"""Attaches a workload cluster to a remote gateway: which account serves which Gateway, and what it says of each."""
 
 import asyncio
-import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
 
-from jackstay.gateway.connect import api, status
+from jackstay.gateway.connect import puregw
 from jackstay.gateway.connect.agent import LINKS
-from jackstay.gateway.connect.remote import Remote, RemoteError, links_of
-from jackstay.gateway.connect.resolve import Resolution, View, resolve
+from jackstay.gateway.connect.exports import SHARING_KEY, exports_of, gateway_spec, remote_name
+from jackstay.gateway.connect.puregw import GatewayClassConfig
+from jackstay.gateway.connect.remote import Exports
+from jackstay.gateway.connect.session import Session
+from jackstay.gateway.model import specs
+from jackstay.gateway.model.certificates import tls_secrets
 from jackstay.gateway.model.remotes import is_ipv4
-from jackstay.gateway.tenant_api.wire import ClusterState, Credentials
-from jackstay.kube import ConfigError, Conflict, Json, Key, KubeError, NotFound, Part, Resource
+from jackstay.gateway.resolver import features
+from jackstay.gateway.resolver.fronts import Front, parameters_of
+from jackstay.gateway.resolver.kinds import EndpointSlice, Open
+from jackstay.gateway.resolver.live import Resolver, route_kinds, service_of
+from jackstay.gateway.resolver.reporter import Reporter
+from jackstay.gateway.resolver.routes import Resolved
+from jackstay.gateway.resolver.status import Standing
+from jackstay.gateway.resolver.view import Fault
+from jackstay.gateway.tenant_api.wire import ClusterState, Credentials, digest_of
+from jackstay.gateway.tunnel.client import Link
+from jackstay.kube import Condition, ConfigError, Key, Part, find_condition, with_conditions
 from jackstay.kube.core import Namespace, Node, Secret
-from jackstay.kube.queue import backoff
 
-log = logging.getLogger(__name__)
-
-_SERVICE_NAME = "kubernetes.io/service-name"
+CONTROLLERS = ("jackstay.dev/connect", puregw.CONTROLLER)
 
 
-async def setup(part: Part, credentials: str, cluster_name: str = "") -> None:
+async def setup(
+    part: Part, credentials: str, cluster_name: str = "", *, send_certificates: bool = False, take_over: bool = False
+) -> None:
     """`credentials` names a Secret in our namespace. The cluster's name defaults to the UID of kube-system."""
-    kinds: list[type[api.HTTPRoute]] = [api.HTTPRoute]
-    for versions in ((api.TCPRoute, api.OlderTCPRoute), (api.UDPRoute, api.OlderUDPRoute)):
-        kinds += [kind for kind in versions if await part.cluster.serves(kind)][:1]
-    part.while_leading(Connector(part, kinds, credentials, cluster_name).run)
+    secrets = tls_secrets(part.cluster) if send_certificates else None
+    resolver = Resolver(part.cluster, CONTROLLERS, secrets, route_kinds=await route_kinds(part.cluster))
+    connector = Connector(part, resolver, credentials, cluster_name)
+    if secrets is not None:
+        secrets.listen(connector.changed)
+    if take_over:
+        sources = (*resolver.parents.sources.values(), *resolver.routes.sources.values(), resolver.slices)
+        puregw.clear_finalizers(part, (cache for cache in sources if cache is not resolver.services))
 
 
 class Connector:
-    def __init__(self, part: Part, route_kinds: list[type[api.HTTPRoute]], credentials: str, cluster_name: str) -> None:
+    name = "connect"
+    features: Collection[str] = features.THROUGH_CONNECT
+    tunnelled = True
+
+    def __init__(self, part: Part, resolver: Resolver, credentials: str, cluster_name: str) -> None:
         self._cluster = cluster = part.cluster
-        self._name = cluster_name
+        self._resolver = resolver
+        self._stated_name = cluster_name
         self._credentials_key = Key(cluster.namespace, credentials)
         self._credentials, self._links = (
             cluster.cache(Secret, namespace=cluster.namespace, fields=f"metadata.name={name}")
             for name in (credentials, LINKS)
         )
-        self._classes, self._gateways = cluster.cache(api.GatewayClass), cluster.cache(api.Gateway)
-        self._routes = [cluster.cache(kind) for kind in route_kinds]
-        self._services, self._nodes, self._namespaces = (
-            cluster.cache(api.Service),
-            cluster.cache(Node),
-            cluster.cache(Namespace),
-        )
-        slices, grants = cluster.cache(api.EndpointSlice), cluster.cache(api.ReferenceGrant)
-        self._slices_of = slices.index(lambda each: [Key(each.namespace, each.metadata.labels.get(_SERVICE_NAME, ""))])
-        self._grants_in = grants.index(lambda grant: [grant.namespace])
-        self._news = asyncio.Event()
-        self._state = ClusterState()
-        others = (self._services, self._nodes, self._namespaces, slices, grants)
-        caches: list[Any] = [self._credentials, self._links, self._classes, self._gateways, *self._routes, *others]
-        for cache in caches:
-            cache.listen(lambda *_: self._news.set())
+        self._configs = cluster.cache(GatewayClassConfig, optional=True)
+        self._nodes, self._namespaces = cluster.cache(Node), cluster.cache(Namespace)
+        self._sessions: dict[str, Session] = {}
+        self._accounts_changed, self._writing_links = asyncio.Event(), asyncio.Lock()
+        self._reporter = Reporter(part, resolver, self)
+        self._config_reporter = part.control(self._configs, self._report_config, name="connect-configs", workers=1)
 
-    async def run(self) -> None:
-        failures = 0
-        while True:
-            self._news.clear()
-            secret = self._credentials.get(self._credentials_key)
-            try:
-                if not secret:
-                    raise ConfigError(
-                        f"the Secret {self._credentials_key}, with the gateway's credentials, does not exist"
-                    )
-                async with Remote.open(Credentials.of(secret), self._identity()) as remote:
-                    self._state, failures = await remote.state(), 0
-                    await self._serve(remote, secret)
-            except (KubeError, RemoteError) as error:
-                log.warning("%s", error)
-                if isinstance(error, ConfigError | RemoteError):
-                    with suppress(KubeError):
-                        await self._report_classes(str(error))
-                await asyncio.sleep(backoff(failures := failures + 1, first=0.2, longest=10))
+        deciding: list[Any] = [self._credentials, self._configs, resolver.classes]
+        for cache in deciding:
+            cache.listen(lambda *_: self._accounts_changed.set())
+        resolver.fronts.listeners.append(self.changed)
+        resolver.routes.listeners.append(self.changed)
+        resolver.slices.listen(self._slice_changed)
+        self._links.listen(self.changed)
+        self._nodes.listen(self._node_changed)
+        part.serve(resolver.running)
+        part.while_leading(self._run)
 
+    def changed(self, *_: object) -> None:
+        for session in self._sessions.values():
+            session.changed.set()
+
+    def class_fault(self, gateway_class: Open) -> Fault | None:
+        problem = self._problem_with(parameters_of(gateway_class))
+        return Fault("InvalidParameters", problem) if problem else None
+
+    def standing_of(self, front: Front) -> Standing | None:
+        name, session = remote_name(front), self._session_for(front.parameters)
+        if session and session.problem is None:
+            return None
+        if session and (state := session.state.proxies.get(name)):
+            # Of the sharers of a gateway, the last to write decides its listeners.
+            shared = SHARING_KEY in front.metadata.annotations and state.judged
+            return Standing.of(
+                front, state, current=bool(shared) or state.judged == digest_of(gateway_spec(front, self._identity))
+            )
+        if session and (refusal := session.refusals.get(name)):
+            return Standing(Fault("AddressNotUsable" if front.addresses else "AddressNotAssigned", refusal))
+        problem = self._problem_with(front.parameters)
+        return None if problem and session else Standing(Fault("Pending", problem or "not yet registered"))
+
+    def refusal_of(self, route: Resolved) -> Fault | None:
+        for session in self._sessions.values():
+            for name in (binding.name for binding in route.bindings):
+                accepted = find_condition(session.state.routes.get(name, ()), "Accepted")
+                invalid = accepted.message if accepted and accepted.reason == "InvalidSpec" else None
+                if problem := session.refusals.get(name) or invalid:
+                    return Fault("UnsupportedValue", problem)
+        return None
+
+    @property
     def _identity(self) -> str:
         system = self._namespaces.get(Key("", "kube-system"))
-        return self._name or (system.metadata.uid if system else "")
+        return self._stated_name or (system.metadata.uid if system else "")
 
-    async def _serve(self, remote: Remote, secret: Secret) -> None:
-        """Go on until the credentials change."""
+    def _credentials_for(self, parameters: specs.Reference | None) -> Credentials:
+        if secret := self._credentials.get(self._credentials_key):
+            return Credentials.of(secret)
+        if parameters and parameters.kind == GatewayClassConfig.api.kind:
+            if config := self._configs.get(key := Key(parameters.namespace or "default", parameters.name)):
+                return config.credentials()
+            raise ConfigError(f"neither the GatewayClassConfig {key} nor the Secret {self._credentials_key} exists")
+        raise ConfigError(f"the Secret {self._credentials_key}, with the gateway's credentials, does not exist")
 
-        async def listen() -> None:
-            async for self._state in remote.states():
-                self._news.set()
-
-        listening = asyncio.create_task(listen())
+    def _session_for(self, parameters: specs.Reference | None) -> Session | None:
         try:
-            while self._credentials.get(secret.key) == secret:
-                self._news.clear()
-                refusals: Mapping[str, str] = {}
-                with suppress(Conflict):  # The change that we missed wakes us.
-                    refusals = await self._pass(remote)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(10 if refusals else None):
-                        await self._news.wait()
+            return self._sessions.get(self._credentials_for(parameters).account)
+        except ConfigError:
+            return None
+
+    def _problem_with(self, parameters: specs.Reference | None) -> str:
+        try:
+            session = self._sessions.get(self._credentials_for(parameters).account)
+        except ConfigError as error:
+            return str(error)
+        return (session and session.problem) or ""
+
+    async def _run(self) -> None:
+        """Have a session for each account that a class leads to."""
+        tasks: dict[str, asyncio.Task[None]] = {}
+        try:
+            async with asyncio.TaskGroup() as group:
+                while True:
+                    self._accounts_changed.clear()
+                    wanted = self._accounts()
+                    for account in [each for each in tasks if wanted.get(each) != self._sessions[each].credentials]:
+                        tasks.pop(account).cancel()
+                        del self._sessions[account]
+                    for account in wanted.keys() - tasks.keys():
+                        callbacks = partial(self._exports, account), partial(self._open_links, account), self._heard
+                        self._sessions[account] = Session(wanted[account], self._identity, *callbacks)
+                        tasks[account] = group.create_task(self._sessions[account].run())
+                    self._heard(ClusterState(), ClusterState())
+                    self.changed()
+                    await self._accounts_changed.wait()
         finally:
-            listening.cancel()
+            self._sessions.clear()
 
-    async def _pass(self, remote: Remote) -> Mapping[str, str]:
-        controllers = self._controllers()
-        gateways = {
-            each.key: each
-            for each in self._gateways
-            if each.spec.get("gatewayClassName") in controllers and not each.deleting
-        }
-        routes = [route for cache in self._routes for route in cache if not route.deleting]
-        resolution = resolve(gateways, routes, self._view())
-        # First, so that a node lets an endpoint's traffic in by the time that the gateway sends it.
-        links = msgspec.json.encode(links_of(self._state, resolution.exports))
-        await self._cluster.ensure(Secret.named(Key(self._cluster.namespace, LINKS), data={"links": links}))
-        refusals = await remote.export(resolution.exports)
+    def _accounts(self) -> dict[str, Credentials]:
+        ours = (each for each in self._resolver.classes if each.spec.get("controllerName") in CONTROLLERS)
+        found: dict[str, Credentials] = {}
+        for parameters in (None, *map(parameters_of, sorted(ours, key=lambda each: each.name))):
+            with suppress(ConfigError):  # The class's status tells why.
+                credentials = self._credentials_for(parameters)
+                found.setdefault(credentials.account, credentials)
+        return found
 
-        await self._report_classes("")
-        for gateway in gateways.values():
-            await self._report(gateway, status.of_gateway(gateway, resolution, self._state, refusals))
-        await self._report_routes(routes, resolution, controllers)
-        return refusals
-
-    def _controllers(self) -> dict[str, str]:
-        return {
-            each.name: name for each in self._classes if (name := each.spec.get("controllerName")) in api.CONTROLLERS
-        }
-
-    def _view(self) -> View:
-        def labels_of(name: str) -> Mapping[str, str]:
-            return found.metadata.labels if (found := self._namespaces.get(Key("", name))) else {}
-
+    def _exports(self, account: str, state: ClusterState) -> Exports:
+        groups = {}
+        for front in self._resolver.fronts:
+            with suppress(ConfigError):
+                credentials = self._credentials_for(front.parameters)
+                if credentials.account == account and (front.wants_an_address or remote_name(front) in state.proxies):
+                    groups[front.ref] = credentials.url
         addresses = {
             node.name: each.address
             for node in self._nodes
             for each in reversed(node.status.addresses)
             if each.type == "InternalIP" and is_ipv4(each.address)
         }
-        return View(
-            self._identity(),
-            self._services.get,
-            self._slices_of.__getitem__,
-            self._grants_in.__getitem__,
-            labels_of,
-            addresses,
+        return exports_of(self._resolver, groups, self._identity, addresses)
+
+    async def _open_links(self, account: str, links: Sequence[Link]) -> None:
+        """Each account has a key of its own too, so that one which cannot be reached keeps the tunnels that it had."""
+        key = Key(self._cluster.namespace, LINKS)
+        async with self._writing_links:
+            stored = secret.data if (secret := self._links.get(key)) else {}
+            data = {name: stored[name] for name in map(digest_of, self._sessions) if name in stored}
+            data[digest_of(account)] = msgspec.json.encode(links)
+            together = [link for name in sorted(data) for link in msgspec.json.decode(data[name])]
+            await self._cluster.ensure(Secret.named(key, data=data | {"links": msgspec.json.encode(together)}))
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if (old and old.status.addresses) != (new and new.status.addresses):
+            self.changed()
+
+    def _slice_changed(self, *states: EndpointSlice | None) -> None:
+        if any(each and service_of(each) in self._resolver.fronts_before for each in states):
+            self.changed()
+
+    def _heard(self, before: ClusterState, after: ClusterState) -> None:
+        self._reporter.wake_classes()
+        for config in self._configs:
+            self._config_reporter.wake(config.key)
+        for front in self._resolver.fronts:
+            self._reporter.wake(front.ref)
+        for ref, route in self._resolver.routes.values.items():
+            if not before.version or any(
+                before.routes.get(each.name) != after.routes.get(each.name) for each in route.bindings
+            ):
+                self._reporter.wake(ref)
+
+    async def _report_config(self, config: GatewayClassConfig) -> None:
+        problem = self._problem_with(
+            specs.Reference(kind=config.api.kind, namespace=config.namespace, name=config.name)
         )
-
-    async def _report_classes(self, problem: str) -> None:
-        for each in self._classes:
-            if each.spec.get("controllerName") in api.CONTROLLERS:
-                await self._report(each, status.of_class(each, problem))
-
-    async def _report_routes(
-        self, routes: list[api.HTTPRoute], resolution: Resolution, controllers: Mapping[str, str]
-    ) -> None:
-        outcomes = {route.metadata.uid: (attachments, resolved) for route, attachments, resolved in resolution.routes}
-        for route in routes:
-            if route.metadata.uid in outcomes or route.status.get("parents"):
-                attachments, resolved = outcomes.get(route.metadata.uid, ([], None))
-                await self._report(route, status.of_route(route, attachments, resolved, self._state, controllers))
-
-    async def _report(self, subject: Resource, new: Json) -> None:
-        with suppress(NotFound):
-            await self._cluster.change(subject, subject.replace(status=new), subresource="status")
+        accepted = Condition.of(config, "Accepted", not problem, "Invalid" if problem else "Valid", problem)
+        await self._cluster.set_status(
+            config, config.status.replace(conditions=with_conditions(config.status.conditions, accepted))
+        )

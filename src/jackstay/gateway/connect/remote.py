@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import ssl
+from base64 import b64encode
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ import aiohttp
 import msgspec
 
 from jackstay.gateway.api import RouteSpec, SliceSpec
-from jackstay.gateway.tenant_api.wire import ClusterState, Credentials
+from jackstay.gateway.tenant_api.wire import MODEL, ClusterState, Credentials
 from jackstay.gateway.tunnel.client import Link
 from jackstay.gateway.tunnel.datapath import Service
 from jackstay.kube import ConfigError, Json
@@ -32,13 +33,18 @@ class Exports:
     proxies: dict[str, Json] = field(default_factory=dict)
     routes: dict[str, RouteSpec] = field(default_factory=dict)
     slices: dict[str, SliceSpec] = field(default_factory=dict)
+    certificates: Mapping[str, object] = field(default_factory=dict)
+    groups: dict[str, str] = field(default_factory=dict)
+    """The URL of a proxy's group, if not that of the credentials."""
+    sole: set[str] = field(default_factory=set)
+    """The proxies that no other cluster can be sharing."""
 
 
 class Remote:
     def __init__(self, http: aiohttp.ClientSession, credentials: Credentials, cluster: str) -> None:
         self._http = http
         self._credentials = credentials
-        self._account = credentials.url.rpartition("/groups/")[0]
+        self._account = credentials.account
         self._cluster = cluster
         self._sent: dict[tuple[str, str], object] = {}
 
@@ -48,10 +54,10 @@ class Remote:
         if not credentials.url.startswith("https://") or "/groups/" not in credentials.url:
             raise ConfigError(f"the credentials' url, {credentials.url}, is not the https URL of a group")
         try:
-            connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cadata=credentials.ca))
+            connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cadata=credentials.ca or None))
         except ssl.SSLError as error:
             raise ConfigError(f"the credentials' ca is not a certificate in PEM: {error}") from error
-        authorization = aiohttp.BasicAuth(credentials.username, credentials.password, "utf-8").encode()
+        authorization = "Basic " + b64encode(f"{credentials.username}:{credentials.password}".encode()).decode()
         timeout = aiohttp.ClientTimeout(total=35, sock_connect=5)
         async with aiohttp.ClientSession(
             connector=connector, headers={"Authorization": authorization}, timeout=timeout
@@ -78,29 +84,39 @@ class Remote:
     async def export(self, wanted: Exports) -> dict[str, str]:
         """Make the gateway have just this of ours. Return why it refused something, by that thing's name."""
         state, refusals = await self.state(), {}
+        if state.model < MODEL:
+            # It would pass over what it does not know, such as that a backend is to be spoken to by TLS.
+            raise RemoteError("the gateway runs an older Jackstay; upgrade it first")
         # Backends before the routes that name them, and the other way round for removals.
         kinds: list[tuple[str, Mapping[str, object], Iterable[str]]] = [
+            ("certificate", wanted.certificates, state.certificates),
             ("proxy", wanted.proxies, state.proxies),
             ("slice", wanted.slices, state.slices),
             ("route", wanted.routes, state.routes),
         ]
-        for kind, specs, present in kinds:
+        for kind, specs, listed in kinds:
+            present = set(listed)
             for name, spec in specs.items():
                 if (name not in present or self._sent.get((kind, name)) != spec) and (
-                    refusal := await self._send(kind, name, spec, is_new=name not in present)
+                    refusal := await self._send(kind, name, spec, wanted, is_new=name not in present)
                 ):
                     refusals[name] = refusal
-        for kind, specs, present in reversed(kinds):
-            for name in set(present) - specs.keys():
+        for kind, specs, listed in reversed(kinds):
+            for name in set(listed) - specs.keys():
                 await self._call("DELETE", self._url(_plural(kind), name))
                 self._sent.pop((kind, name), None)
         return refusals
 
-    async def _send(self, kind: str, name: str, spec: object, *, is_new: bool) -> str | None:
+    async def _send(self, kind: str, name: str, spec: object, wanted: Exports, *, is_new: bool) -> str | None:
         body, status = {kind: {"spec": spec}}, 409
-        if is_new:
-            collection = f"{self._credentials.url}/proxies" if kind == "proxy" else self._url(_plural(kind))
-            status, answer = await self._call("POST", collection, body, tolerate=True)
+        if is_new and kind == "proxy":
+            url, query = (
+                f"{wanted.groups.get(name, self._credentials.url)}/proxies",
+                {"sole": "true"} if name in wanted.sole else {},
+            )
+            status, answer = await self._call("POST", url, body, query=query, tolerate=True)
+        elif is_new and kind != "certificate":
+            status, answer = await self._call("POST", self._url(_plural(kind)), body, tolerate=True)
         if status == 409:
             status, answer = await self._call("PUT", self._url(_plural(kind), name), body, tolerate=True)
         if status >= 400:
@@ -126,7 +142,7 @@ class Remote:
                 url,
                 params={"cluster": self._cluster, **(query or {})},
                 data=msgspec.json.encode(body) if body else None,
-                server_hostname=self._credentials.server_name,
+                server_hostname=self._credentials.server_name or None,
                 allow_redirects=False,
             ) as response:
                 answer = await response.read()

@@ -3,57 +3,87 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 
-from jackstay.gateway.envoy import resources
+from jackstay.gateway.envoy import clusters, routes, tls
+from jackstay.gateway.envoy.listeners import Chain, listener_name, listeners_on
 from jackstay.gateway.envoy.snapshot import Snapshot, Type
-from jackstay.gateway.routing.model import Backend, Endpoint, Listener, Route
-from jackstay.gateway.routing.tables import Table, http_rules, tables_of, tcp_targets
+from jackstay.gateway.routing.model import Backend, Endpoint, Listener, Options, Route
+from jackstay.gateway.routing.tables import Table, covers, http_rules, stream_targets, tables_of
 
 FindEndpoints = Callable[[Backend], Collection[Endpoint] | None]
 """Gives a backend's ready endpoints, or None if there is no such backend."""
 
+FindCertificate = Callable[[str], tuple[bytes, bytes] | None]
+"""Gives a certificate and its key, in PEM."""
+
 
 class ProxyConfig:
-    def __init__(self, find_endpoints: FindEndpoints) -> None:
+    def __init__(self, find_endpoints: FindEndpoints, find_certificate: FindCertificate = lambda _: None) -> None:
         self.snapshot = Snapshot()
         self.listeners: frozenset[Listener] = frozenset()
+        self.options = Options()
+        self.chain = Chain()
         self._find_endpoints = find_endpoints
-        self._bind = ""
-        self.chain = resources.Chain()
+        self._find_certificate = find_certificate
+        self._ports: dict[Table, list[Listener]] = {}
         self._routes: dict[str, Route] = {}
         self._tables: dict[Table, dict[str, Route]] = {}
         self._backend_uses: dict[str, Counter[Backend]] = {}
 
-    def set_listeners(self, bind: str, listeners: Iterable[Listener], routes: Iterable[Route]) -> None:
-        """Start over. Listeners decide where routes attach, so they come with all the routes."""
-        stale = {Table(listener.port, udp=listener.protocol == "UDP") for listener in self.listeners}
-        self._bind, self.listeners = bind, frozenset(listeners)
-        stale |= {Table(listener.port, udp=listener.protocol == "UDP") for listener in self.listeners}
-        wanted = {route.name: route for route in routes}
+    def set_listeners(self, options: Options, listeners: Iterable[Listener], attached: Iterable[Route]) -> None:
+        """Listeners decide where routes attach, so they come with all the routes."""
+        before, old_options = self.listeners, self.options
+        self.options, self.listeners, self._ports = options, frozenset(listeners), {}
+        for listener in self.listeners:
+            self._ports.setdefault(_port_of(listener), []).append(listener)
+        changed = before ^ self.listeners if options == old_options else before | self.listeners
+        ports = set(map(_port_of, changed))
+        stale = ports | {Table.of(each) for each in before | self.listeners if _port_of(each) in ports}
+        # A listener that comes or goes takes hosts from a wider one, or gives them back.
+        stale |= {
+            table
+            for table in self._tables
+            if any(each.port == table.port and covers(each.hostname, table.host) for each in changed)
+        }
+        wanted = {route.name: route for route in attached}
         for name in self._routes.keys() | wanted.keys():
             stale |= self._file(name, wanted.get(name))
+        self.refresh_certificates()
+        if options.client_certificate != old_options.client_certificate:
+            self.refresh_endpoints()
         for table in stale:
             self._translate(table)
 
-    def set_chain(self, chain: resources.Chain) -> None:
-        if chain != self.chain:
-            self.chain = chain
-            for listener in self.listeners:
-                self._translate(Table(listener.port, udp=listener.protocol == "UDP"))
+    def set_chain(self, chain: Chain) -> None:
+        self.chain = chain
+        for port in self._ports:
+            self._translate(port)
 
     def set_route(self, name: str, route: Route | None) -> None:
-        if route != self._routes.get(name):
-            for table in self._file(name, route):
-                self._translate(table)
+        for table in self._file(name, route):
+            self._translate(table)
 
     def refresh_endpoints(self, services: Collection[str] | None = None) -> None:
         """Look up the endpoints of some services again, or of all."""
-        for name in self._backend_uses if services is None else services:
-            for backend in self._backend_uses.get(name, ()):
-                self._put_backend(backend, self._find_endpoints(backend))
+        names = self._backend_uses if services is None else services
+        backends = [backend for name in names for backend in self._backend_uses.get(name, ())]
+        for backend in backends:
+            self._put_backend(backend, used=True)
+        if any(backend.udp for backend in backends):
+            for port in filter(lambda each: each.udp, self._ports):
+                self._translate(port)
+
+    def refresh_certificates(self) -> None:
+        names = {name for listener in self.listeners for name in listener.certificates}
+        names.update(filter(None, [self.options.client_certificate]))
+        for name in names | self.snapshot.resources[Type.SECRET].keys():
+            pair = self._find_certificate(name) if name in names else None
+            self.snapshot.put(Type.SECRET, name, pair and tls.secret(name, *pair))
 
     def _file(self, name: str, route: Route | None) -> set[Table]:
         """Put a route in its tables, in place of its last version. Return the tables touched."""
-        touched = set()
+        touched: set[Table] = set()
+        if route == self._routes.get(name):
+            return touched
         if old := self._routes.pop(name, None):
             touched = tables_of(old)
             for table in touched:
@@ -74,45 +104,46 @@ class ProxyConfig:
         uses = self._backend_uses.setdefault(backend.name, Counter())
         uses[backend] += 1
         if uses[backend] == 1:
-            self._put_backend(backend, self._find_endpoints(backend))
+            self._put_backend(backend, used=True)
 
     def _release(self, backend: Backend) -> None:
         uses = self._backend_uses[backend.name]
         uses -= Counter([backend])
         if backend not in uses:
-            self._put_backend(backend, None)
+            self._put_backend(backend, used=False)
         if not uses:
             del self._backend_uses[backend.name]
 
-    def _put_backend(self, backend: Backend, endpoints: Collection[Endpoint] | None) -> None:
-        name, put = resources.cluster_name(backend), self.snapshot.put
-        put(Type.CLUSTER, name, None if endpoints is None else resources.cluster(backend))
-        put(Type.ENDPOINTS, name, None if endpoints is None else resources.load_assignment(backend, endpoints))
+    def _put_backend(self, backend: Backend, *, used: bool) -> None:
+        if backend.udp:  # Its port's blend stands for it.
+            return
+        name, put = clusters.cluster_name(backend), self.snapshot.put
+        found = self._find_endpoints(backend) if used else None
+        put(Type.CLUSTER, name, None if found is None else clusters.cluster(backend, self.options.client_certificate))
+        put(Type.ENDPOINTS, name, None if found is None else clusters.load_assignment(backend, found))
 
     def _translate(self, table: Table) -> None:
-        routes = self._tables.get(table, {}).values()
-        if not routes:
+        filed, port = self._tables.get(table, {}).values(), Table(table.port, udp=table.udp)
+        on_port, put = self._ports.get(port, ()), self.snapshot.put
+        if not filed:
             self._tables.pop(table, None)
-        on_port = (
-            each.protocol for each in self.listeners if (each.port, each.protocol == "UDP") == (table.port, table.udp)
-        )
-        # Envoy has no filter for datagrams' senders, so a guard closes a UDP port.
-        protocol = None if self.chain.closed or (table.udp and self.chain.connections) else next(on_port, None)
         if table.udp:
-            listener = resources.udp_listener(self._bind, table.port, tcp_targets(routes)) if protocol else None
-            self.snapshot.put(Type.LISTENER, resources.listener_name(table.port, udp=True), listener)
-            return
+            self._blend(table.port, clusters.weights(stream_targets(filed)))
+        else:
+            rules = http_rules(table, filed, on_port)
+            present, name = bool(rules) and (table.shared or bool(filed)), routes.table_name(table)
+            put(Type.SCOPE, name, routes.scope(table) if present else None)
+            put(Type.TABLE, name, routes.route_table(table, rules) if present else None)
+        if table == port:
+            made = {each.name: each for each in listeners_on(on_port, filed, self.options, self.chain)}
+            for name in (listener_name(table.port, bind, udp=table.udp) for bind in (0, 1)):
+                put(Type.LISTENER, name, made.get(name))
 
-        rules = http_rules(table, routes, self.listeners)
-        present = bool(rules) and (table.shared or bool(routes))
-        name, put = resources.table_name(table), self.snapshot.put
-        put(Type.SCOPE, name, resources.scope(table) if present else None)
-        put(Type.TABLE, name, resources.route_table(table, rules) if present else None)
+    def _blend(self, port: int, shares: Counter[Backend]) -> None:
+        name, found = clusters.blend_name(port), {backend: self._find_endpoints(backend) for backend in shares}
+        self.snapshot.put(Type.CLUSTER, name, clusters.blend(port) if shares else None)
+        self.snapshot.put(Type.ENDPOINTS, name, clusters.blended_assignment(port, shares, found) if shares else None)
 
-        if table.shared:
-            listener = None
-            if protocol == "HTTP":
-                listener = resources.http_listener(self._bind, table.port, self.chain)
-            elif protocol == "TCP":
-                listener = resources.tcp_listener(self._bind, table.port, tcp_targets(routes), self.chain)
-            put(Type.LISTENER, resources.listener_name(table.port), listener)
+
+def _port_of(listener: Listener) -> Table:
+    return Table(listener.port, udp=listener.udp)

@@ -49,8 +49,11 @@ class AddressLedger:
         self._promised[proxy.key] = public, alt
         return public, alt
 
+    def is_free(self, address: Address) -> bool:
+        return not self._granted.count(address) and address not in self._promised_to_others(Key("", ""))
+
     def holders(self, pool: Pool) -> list[Key]:
-        return [each.key for each in self._proxies if any(parse_address(g.address) in pool for g in each.status.grants)]
+        return [each.key for each in self._proxies if any(map(pool.holds, each.status.grants))]
 
     def _check_room(self, proxy: GWProxy, parents: Parents) -> None:
         if parents.prefix.deleting:
@@ -69,15 +72,15 @@ class AddressLedger:
     ) -> Grant:
         if held:
             # The pool's route and bridge may have been edited. An address that has left it keeps the old ones.
-            return pool.grant(address) if (address := parse_address(held.address)) in pool else held
+            return pool.grant(parse_address(held.address)) if pool.holds(held) else held
         taken = {*own, *self._granted, *self._promised_to_others(proxy.key)}
-        if asked:
+        if asked and asked != pool.shared:
             try:
                 address = parse_address(asked)
             except ValueError as error:
                 raise InvalidField(f"spec.{field}", str(error)) from error
             if address not in pool:
-                raise InvalidField(f"spec.{field}", f"{address} is not in the pool {pool.span}")
+                raise InvalidField(f"spec.{field}", f"{address} is not in the pool {pool}")
             if address in taken:
                 raise Blocked(f"spec.{field}: another gateway has {address}", reason="AddressInUse")
             return pool.grant(address)

@@ -2,8 +2,9 @@
 
 from jackstay.gateway.api import GWProxy
 from jackstay.gateway.envoy.bootstrap import PROBE_PORT, bootstrap
-from jackstay.gateway.model.workloads import GATEWAY, PLUGGED, labels_of, workload_name
+from jackstay.gateway.model.workloads import GATEWAY, PLUGGED, marks_of, workload_name
 from jackstay.gateway.settings import Settings
+from jackstay.kube import Json
 from jackstay.kube.core import Deployment
 
 
@@ -45,11 +46,12 @@ def deployment_of(proxy: GWProxy, image: str, settings: Settings) -> Deployment:
     selector = {"matchLabels": {GATEWAY: proxy.name}}
     # Two on one node would put one address on its bridge twice. For the same reason a rollout cannot surge.
     apart = {"labelSelector": selector, "topologyKey": "kubernetes.io/hostname"}
+    affinity: Json = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
     pod = {
         "containers": [envoy],
         "volumes": [{"name": "certificates", "secret": {"secretName": workload_name(proxy)}}],
         "readinessGates": [{"conditionType": PLUGGED}],
-        "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}},
+        "affinity": affinity,
         "nodeSelector": dict(settings.node_selector),
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
@@ -61,16 +63,20 @@ def deployment_of(proxy: GWProxy, image: str, settings: Settings) -> Deployment:
             "sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}],
         },
     }
+    if node := proxy.status.public and proxy.status.public.node:
+        on_it = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]}
+        affinity["nodeAffinity"] = {"requiredDuringSchedulingIgnoredDuringExecution": on_it}
+    labels, annotations = marks_of(proxy)
     source = "template" if proxy.spec.envoy_template else "native"
     return Deployment(
-        metadata=proxy.child(workload_name(proxy), labels=labels_of(proxy)),
+        metadata=proxy.child(workload_name(proxy), labels=labels).replace(annotations=annotations),
         spec={
-            "replicas": proxy.spec.envoy_replica_count,
+            "replicas": 1 if node else proxy.spec.envoy_replica_count,
             "selector": selector,
             "strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
             # An Envoy stays with the source that it first read from, so a change of source replaces it.
             "template": {
-                "metadata": {"labels": labels_of(proxy), "annotations": {"jackstay.dev/config": source}},
+                "metadata": {"labels": labels, "annotations": annotations | {"jackstay.dev/config": source}},
                 "spec": pod,
             },
         },

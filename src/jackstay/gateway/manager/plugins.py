@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from jackstay.gateway.api import GWProxy
-from jackstay.gateway.envoy.resources import Chain
+from jackstay.gateway.envoy.listeners import Chain
 from jackstay.gateway.manager.projection import Projection
 from jackstay.gateway.model.workloads import GATEWAY, labels_of
 from jackstay.gateway.plugins.translate import Plugin, translate

@@ -1,41 +1,63 @@
 """Keeps each gateway's Envoy configuration in step with the caches. Every replica does this alike."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
 
 from jackstay.gateway.api import Account, GWEndpointSlice, GWProxy, GWRoute, LBServiceGroup
-from jackstay.gateway.envoy.config import ProxyConfig
-from jackstay.gateway.envoy.resources import Chain
+from jackstay.gateway.envoy.config import FindEndpoints, ProxyConfig
+from jackstay.gateway.envoy.listeners import Chain
+from jackstay.gateway.envoy.snapshot import Type
 from jackstay.gateway.manager.tenancy import Tenancy
+from jackstay.gateway.model import specs
+from jackstay.gateway.model.certificates import TLS_TYPE, TlsSecret, keypair_in, usable
 from jackstay.gateway.model.graph import Graph, parents_of, service_of
+from jackstay.gateway.model.listeners import Listening, listeners_of
 from jackstay.gateway.model.remotes import Peer, Remotes, remotes_of
-from jackstay.gateway.model.resolve import endpoints_of, listeners_of, resolve_route
+from jackstay.gateway.model.resolve import endpoints_of, resolve_route
+from jackstay.gateway.model.workloads import is_local
 from jackstay.gateway.routing.model import Backend, Endpoint, Listener, Route
-from jackstay.kube import Blocked, Key
+from jackstay.kube import Blocked, Cache, Key
 
 
 class Projection:
-    def __init__(self, graph: Graph, tenancy: Tenancy) -> None:
-        self.on_chain: list[Callable[[Key], object]] = []
+    """It reads EPIC's kinds itself. What a local gateway serves is put in from outside, by `install`."""
+
+    def __init__(self, graph: Graph, tenancy: Tenancy, secrets: Cache[TlsSecret]) -> None:
+        self.on_change: list[Callable[[Key], object]] = []
+        """Told of each gateway whose listeners or plugins have changed."""
+        self.fill_local: Callable[[GWProxy], object] = lambda _: None
+        self.local_endpoints: FindEndpoints = lambda _: None
         self._graph = graph
         self._tenancy = tenancy
+        self._secrets = secrets
         self._configs: dict[str, dict[str, ProxyConfig]] = {}
+        self._listening: dict[Key, Listening] = {}
         self._remotes: dict[Key, Remotes] = {}
         graph.proxies.listen(self._proxy_changed)
         graph.routes.listen(self._route_changed)
         graph.slices.listen(self._slice_changed)
+        secrets.listen(self._secret_changed)
         tenancy.accounts.listen(self._tenancy_changed)
         tenancy.groups.listen(self._tenancy_changed)
 
     def config_of(self, proxy: Key) -> ProxyConfig | None:
         return self._configs.get(proxy.namespace, {}).get(proxy.name)
 
+    def listening_of(self, proxy: Key) -> Listening:
+        return self._listening.get(proxy) or Listening([], [])
+
+    def install(self, proxy: GWProxy, listening: Listening, routes: Iterable[Route]) -> None:
+        addresses = [each.address for each in proxy.status.served] or [proxy.spec.public_address]
+        options = listening.options._replace(binds=tuple("::" if ":" in each else "0.0.0.0" for each in addresses))
+        self._configs[proxy.namespace][proxy.name].set_listeners(options, listening.listeners, routes)
+        self._listening[proxy.key] = listening
+        self._tell(proxy.key)
+
     def set_chain(self, proxy: Key, chain: Chain) -> None:
         if (config := self.config_of(proxy)) and config.chain != chain:
             config.set_chain(chain)
-            for tell in self.on_chain:
-                tell(proxy)
+            self._tell(proxy)
 
     def remotes_of(self, proxy: GWProxy) -> Remotes:
         """Return the backends that the proxy may reach through tunnels."""
@@ -49,6 +71,8 @@ class Projection:
 
     def endpoints(self, gateway: Key, backend: Backend) -> Collection[Endpoint] | None:
         proxy, slices = self._graph.proxies.get(gateway), self._graph.slices_of[Key(gateway.namespace, backend.name)]
+        if is_local(proxy):
+            return self.local_endpoints(backend)
         if not (proxy and slices):
             return None
         found = endpoints_of(slices, backend)
@@ -61,6 +85,39 @@ class Projection:
         reached = [(remote, port) for remote, port in reached if remote.peer in live] or reached
         return {Endpoint(remote.stand_in, port) for remote, port in reached}
 
+    def _tell(self, proxy: Key) -> None:
+        for tell in self.on_change:
+            tell(proxy)
+
+    def _fill(self, proxy: GWProxy) -> None:
+        if is_local(proxy):
+            self.fill_local(proxy)
+            return
+        listening = listeners_of(proxy, partial(self._certificate_in, proxy.namespace))
+        routes = (_attached(route, proxy.name, listening.listeners) for route in self._graph.routes_of[proxy.key])
+        self.install(proxy, listening, filter(None, routes))
+
+    def _certificate_in(self, namespace: str, reference: specs.Reference) -> str:
+        """Whatever namespace a tenant names, it gets its own."""
+        if not (secret := self._secrets.get(key := Key(namespace, reference.name))):
+            raise ValueError(f"there is no Secret {key} of the type {TLS_TYPE}")
+        keypair_in(secret.data)
+        return str(key)
+
+    def _certificate(self, name: str) -> tuple[bytes, bytes] | None:
+        return usable(self._secrets.get(Key(*name.split("/", 1))))
+
+    def _secret_changed(self, old: TlsSecret | None, new: TlsSecret | None) -> None:
+        if (old and old.data) == (new and new.data) or not (secret := new or old):
+            return
+        if bool(usable(old)) != bool(usable(new)):
+            for name in self._configs.get(secret.namespace, {}):
+                if (proxy := self._graph.proxies.get(Key(secret.namespace, name))) and not is_local(proxy):
+                    self._fill(proxy)
+        for config in (each for configs in self._configs.values() for each in configs.values()):
+            if str(secret.key) in config.snapshot.resources[Type.SECRET]:
+                config.refresh_certificates()
+
     def _refresh(self, proxy: Key, services: Collection[str] | None = None) -> None:
         """Look up some services' endpoints again, or all if a stand-in has moved to make way for another."""
         before, config, current = self._remotes.pop(proxy, {}), self.config_of(proxy), self._graph.proxies.get(proxy)
@@ -72,14 +129,13 @@ class Projection:
     def _proxy_changed(self, old: GWProxy | None, new: GWProxy | None) -> None:
         if old and not new:
             del self._configs[old.namespace][old.name]
+            self._listening.pop(old.key, None)
             if not self._configs[old.namespace]:
                 del self._configs[old.namespace]
         if new and not (old and _essence(old) == _essence(new)):
             configs = self._configs.setdefault(new.namespace, {})
-            config = configs.setdefault(new.name, ProxyConfig(partial(self.endpoints, new.key)))
-            listeners, _ = listeners_of(new)
-            routes = filter(None, (_attached(route, new.name, listeners) for route in self._graph.routes_of[new.key]))
-            config.set_listeners("::" if ":" in new.spec.public_address else "0.0.0.0", listeners, routes)
+            configs.setdefault(new.name, ProxyConfig(partial(self.endpoints, new.key), self._certificate))
+            self._fill(new)
         elif (
             old
             and new
@@ -94,7 +150,7 @@ class Projection:
         for route in filter(None, (old, new)):
             for parent in parents_of(route):
                 self._refresh(parent, [])
-                if config := self.config_of(parent):
+                if (config := self.config_of(parent)) and not is_local(self._graph.proxies.get(parent)):
                     config.set_route(route.name, _attached(new, parent.name, config.listeners) if new else None)
 
     def _slice_changed(self, old: GWEndpointSlice | None, new: GWEndpointSlice | None) -> None:
@@ -117,6 +173,8 @@ def _essence(proxy: GWProxy) -> object:
         proxy.spec.public_address,
         bool(proxy.spec.envoy_template),
         proxy.metadata.labels,
+        proxy.controller,
+        proxy.status.served,
     )
 
 

@@ -1,29 +1,30 @@
-"""Gives each GWProxy its addresses, DNS record and pods, and tells whether it serves."""
+"""Gives each GWProxy its addresses, DNS record and pods."""
 
 import secrets
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from jackstay.gateway.api import FINALIZER, GWProxy, LoadBalancer
+from jackstay.gateway.api import FINALIZER, Grant, GWProxy, LoadBalancer
 from jackstay.gateway.manager.addresses import AddressLedger
 from jackstay.gateway.manager.credentials import Credentials
 from jackstay.gateway.manager.deployment import deployment_of
+from jackstay.gateway.manager.health import Health
+from jackstay.gateway.manager.ports import PortLedger
 from jackstay.gateway.manager.projection import Projection
+from jackstay.gateway.manager.services import FrontServices
 from jackstay.gateway.manager.templating import Templating, template_record
 from jackstay.gateway.manager.tenancy import Parents, Tenancy
 from jackstay.gateway.manager.tunnels import TunnelPlanner, as_epic_states_them
 from jackstay.gateway.manager.xds import verdict_of
 from jackstay.gateway.model.dns import dns_endpoint
 from jackstay.gateway.model.graph import Graph, parents_of
-from jackstay.gateway.model.remotes import Peer, is_ipv4
-from jackstay.gateway.model.resolve import listeners_of
-from jackstay.gateway.model.workloads import PLUGGED, TUNNEL_ADDRESS, Workloads, gateway_named_by, is_derived
+from jackstay.gateway.model.remotes import is_ipv4
+from jackstay.gateway.model.workloads import PLUGGED, TUNNEL_ADDRESS, Workloads, gateway_named_by, is_derived, is_local
 from jackstay.gateway.settings import Settings
 from jackstay.gateway.tunnel.keys import Keys
-from jackstay.gateway.tunnel.pings import PORT
-from jackstay.kube import Again, AlreadyExists, Blocked, Condition, InvalidField, Key, Part, Resource, with_conditions
+from jackstay.kube import Again, AlreadyExists, InvalidField, Key, Part, Resource, with_conditions
 from jackstay.kube.core import Secret
-from jackstay.net.addresses import parse_address
+from jackstay.net.addresses import is_address
 
 
 class ProxyReconciler:
@@ -44,7 +45,9 @@ class ProxyReconciler:
         self._workloads = workloads
         self._projection = projection
         self.ledger = AddressLedger(workloads.proxies, part.cluster.cache(LoadBalancer))
-        self._templating = templating
+        self._ports = PortLedger(workloads.proxies)
+        self._health = Health(part.cluster, workloads, projection, templating)
+        self._services = FrontServices(part.cluster, enabled=settings.gateway_api)
         self._credentials = credentials
         self._planner = TunnelPlanner(workloads.proxies, tenancy)
         self._keys = Keys(part.cluster)
@@ -67,7 +70,10 @@ class ProxyReconciler:
         controller.watches(proxies, lambda _: self._waiting.keys(True), on=lambda proxy: proxy.spec.public_address)
         controller.watches(graph.routes, parents_of, on=lambda route: (route.spec, route.deleting))
         controller.watches(graph.slices, graph.proxies_before, on=lambda each: (each.spec, each.deleting))
-        projection.on_chain.append(controller.wake)
+        controller.watches(proxies, lambda _: self._ports.waiting(), on=lambda proxy: proxy.status.ports)
+        if self._services.cache is not None:
+            controller.owns(self._services.cache)
+        projection.on_change.append(controller.wake)
         templating.on_outcome.append(controller.wake)
         part.before_leading(self._take_over)
 
@@ -80,6 +86,7 @@ class ProxyReconciler:
     async def _take_over(self) -> None:
         await self._cluster.refresh(self._workloads.proxies)
         self.ledger.forget()
+        self._ports.forget()
         self._planner.last_id = 0
         if not self._keys.secrets.get(self._keys.key):
             with suppress(AlreadyExists):
@@ -87,7 +94,8 @@ class ProxyReconciler:
 
     async def _forget(self, key: Key) -> None:
         self.ledger.forget(key)
-        for waiting in self._waiting.keys(True):
+        self._ports.forget(key)
+        for waiting in (*self._waiting.keys(True), *self._ports.waiting()):
             self._controller.wake(waiting)
 
     async def _reconcile(self, proxy: GWProxy) -> None:
@@ -95,7 +103,15 @@ class ProxyReconciler:
             raise InvalidField("metadata.name", "is longer than the 63 characters that fit in a pod's label")
         parents = self._tenancy.of_proxy(proxy)
         public, alt = self.ledger.grant(proxy, parents)
-        proxy = await self._cluster.change(proxy, _filled(proxy, parents, public.address, alt.address if alt else ""))
+        listening = self._projection.listening_of(proxy.key)
+        ports, refused = self._ports.grant(proxy, public, listening.listeners, parents.prefix)
+        reached = proxy.status.replace(public=public, alt=alt, ports=ports, refused_ports=refused)
+        addresses = (
+            self._services.addresses_of(proxy)
+            if public.announce == "service"
+            else [each.outward for each in reached.served]
+        )
+        proxy = await self._cluster.change(proxy, _filled(proxy, parents, public, alt, addresses))
 
         peers = {remote.peer for remote in self._projection.remotes_of(proxy).values()}
         pods = (pod for pod in self._workloads.pods_of(proxy) if not pod.deleting)
@@ -107,10 +123,9 @@ class ProxyReconciler:
             if (name := str(tunnel.id)) in proxy.status.live_tunnels and tunnel.gateway in gateways
         }
         template = template_record(proxy, filter(None, map(verdict_of, self._workloads.pods_of(proxy))))
-        granted = proxy.replace(
-            status=proxy.status.replace(public=public, alt=alt, tunnels=tunnels, live_tunnels=live, template=template)
-        )
-        conditions = (self._accepted(granted), self._programmed(granted), _connected(granted, peers))
+        status = reached.replace(addresses=tuple(addresses), tunnels=tunnels, live_tunnels=live, template=template)
+        granted = proxy.replace(status=status)
+        conditions = self._health.conditions_of(granted, peers)
         # The grant is stored before any pod can hold the address.
         proxy = await self._cluster.set_status(
             proxy, granted.status.replace(conditions=with_conditions(proxy.status.conditions, *conditions))
@@ -126,6 +141,7 @@ class ProxyReconciler:
         if secret := await self._credentials.secret_for(proxy):
             await self._cluster.apply(secret)
         await self._cluster.ensure(deployment_of(proxy, image, self._settings))
+        await self._services.ensure(proxy, parents.prefix, listening.listeners)
         if singleton and singleton.status.current_tunnel_id < self._planner.last_id:
             # EPIC goes on from this counter, if it is ever put back.
             await self._cluster.patch(
@@ -141,68 +157,22 @@ class ProxyReconciler:
             return Again(30)  # A pod's end wakes us sooner.
         return None
 
-    def _accepted(self, proxy: GWProxy) -> Condition:
-        faults: list[Blocked] = [*listeners_of(proxy)[1], *filter(None, [self._templating.faults.get(proxy.key)])]
-        if proxy.status.public and not _is_same(proxy.spec.public_address, proxy.status.public.address):
-            faults.append(InvalidField("spec.public-address", f"cannot change; it stays {proxy.status.public.address}"))
-        if not faults:
-            return Condition.of(proxy, "Accepted", True, "Accepted", "it has its address")
-        self._cluster.events.warning(proxy, "InvalidSpec", message := "; ".join(map(str, faults)))
-        return Condition.of(proxy, "Accepted", False, "InvalidSpec", message)
 
-    def _programmed(self, proxy: GWProxy) -> Condition:
-        snapshot, pods = self._templating.snapshot_for(proxy), self._workloads.pods_of(proxy)
-        verdicts = [verdict_of(pod) for pod in pods if pod.has("Ready") and not pod.deleting]
-        if refusal := next((each.refused for each in map(verdict_of, pods) if each and each.refused), None):
-            self._cluster.events.warning(proxy, "Refused", f"Envoy refused {refusal}")
-            reason, message = "Refused", f"Envoy refused {refusal}"
-        elif (config := self._projection.config_of(proxy.key)) and config.chain.closed:
-            reason, message = "Closed", "a plugin that guards it cannot be applied; see the AmeshPluginConfig objects"
-        elif not verdicts:
-            unplugged = [pod for pod in pods if pod.spec.node_name and not pod.has(PLUGGED)]
-            waits = f"; {unplugged[0].name} waits for the agent on {unplugged[0].spec.node_name}" if unplugged else ""
-            reason, message = "NoReadyProxy", f"no proxy pod is ready{waits}"
-        elif not (snapshot and listeners_of(proxy)[0]):
-            reason, message = "NoListeners", "it has no valid listener"
-        elif not all(each and each.listeners == snapshot.listeners_version for each in verdicts):
-            reason, message = "Pending", "Envoy has not yet taken the latest listeners"
-        else:
-            reason, message = "Programmed", f"{len(verdicts)} of {proxy.spec.envoy_replica_count} proxies serve it"
-        return Condition.of(proxy, "Programmed", reason == "Programmed", reason, message)
-
-
-def _connected(proxy: GWProxy, peers: Set[Peer]) -> Condition:
-    status = proxy.status
-    silent = peers - {Peer.of(each) for each in status.tunnels if str(each.id) in status.live_tunnels}
-    if peers and not status.ipv4:
-        return Condition.of(
-            proxy, "Connected", False, "NoAltAddress", "tunnels carry IPv4; give its ServicePrefix an alt-pool"
-        )
-    if silent:
-        nodes = ", ".join(sorted(f"{peer.cluster} {peer.node}".strip() for peer in silent)[:5])
-        return Condition.of(proxy, "Connected", False, "NoPings", f"no pings arrive on UDP port {PORT} from {nodes}")
-    return Condition.of(proxy, "Connected", True, "Connected", f"tunnels are up to {len(peers)} nodes")
-
-
-def _filled(proxy: GWProxy, parents: Parents, public: str, alt: str) -> GWProxy:
+def _filled(proxy: GWProxy, parents: Parents, public: Grant, alt: Grant | None, addresses: Sequence[str]) -> GWProxy:
     spec, group = proxy.spec, parents.group
+    records = (
+        () if is_local(proxy) else tuple(dns_endpoint(proxy, group, each) for each in addresses if is_address(each))
+    )
     return proxy.replace(
         spec=spec.replace(
-            public_address=spec.public_address or public,
-            alt_address=spec.alt_address or alt,
+            public_address=spec.public_address or public.outward,
+            alt_address=spec.alt_address or (alt.address if alt else ""),
             # Copied once, with the address, so that it can be removed later.
             envoy_template=spec.envoy_template
             or (None if spec.public_address or is_derived(proxy) else group.spec.envoy_template),
-            endpoints=spec.endpoints or (dns_endpoint(proxy, group, public),),
+            endpoints=spec.endpoints or records,
             envoy_replica_count=spec.envoy_replica_count
             if spec.envoy_replica_count > 0
             else max(1, group.spec.envoy_replica_count),
         )
     )
-
-
-def _is_same(text: str, address: str) -> bool:
-    try:
-        return parse_address(text) == parse_address(address)
-    except ValueError:
-        return False

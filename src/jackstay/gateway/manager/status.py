@@ -22,6 +22,7 @@ from jackstay.gateway.manager.tenancy import Tenancy
 from jackstay.gateway.model.graph import Graph, parents_of, service_of
 from jackstay.gateway.model.pools import pools_of
 from jackstay.gateway.model.resolve import check_slice, resolve_route
+from jackstay.gateway.model.workloads import is_local
 from jackstay.gateway.routing.model import Route
 from jackstay.kube import Again, Blocked, Condition, InvalidField, Key, Part, Resource, with_conditions
 
@@ -59,8 +60,14 @@ class Reporter:
             lambda each: graph.routes_to.keys(service_of(each)),
             on=lambda each: (each.spec, each.deleting),
         )
+        self._route_control = control
+        projection.on_change.append(self._listeners_changed)
         control.watches(tenancy.accounts, self._routes_beside, on=lambda account: account.spec)
         control.watches(tenancy.groups, self._routes_beside, on=lambda group: group.metadata.labels)
+
+    def _listeners_changed(self, proxy: Key) -> None:
+        for route in self._graph.routes_of.keys(proxy):
+            self._route_control.wake(route)
 
     def _routes_beside(self, subject: Resource) -> list[Key]:
         return self._routes_in.keys(subject.namespace)
@@ -68,7 +75,7 @@ class Reporter:
     async def _prefix(self, prefix: ServicePrefix) -> None:
         check_prefix(prefix)
         public, _ = pools_of(prefix)
-        await self._ready(prefix, f"{len(self._ledger.holders(public))} gateways have addresses of {public.span}")
+        await self._ready(prefix, f"{len(self._ledger.holders(public))} gateways have addresses of {public}")
 
     async def _await_unused(self, prefix: ServicePrefix) -> Again | None:
         holders: list[Key] = []
@@ -124,7 +131,8 @@ class Reporter:
                     yield f"{lost} of the GWEndpointSlice {each.name} cannot be reached: {cause}"
 
     def _attach(self, route: GWRoute, parent: str) -> Route:
-        if not (config := self._projection.config_of(Key(route.namespace, parent))):
+        key = Key(route.namespace, parent)
+        if not (config := self._projection.config_of(key)) or is_local(self._graph.proxies.get(key)):
             raise Blocked(f"the GWProxy {parent} does not exist", reason="NoMatchingParent")
         return resolve_route(route, parent, config.listeners)
 

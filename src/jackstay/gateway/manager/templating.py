@@ -12,7 +12,7 @@ from jackstay.gateway.envoy.stream import Verdict
 from jackstay.gateway.manager.projection import Projection
 from jackstay.gateway.manager.tenancy import Tenancy
 from jackstay.gateway.model.graph import Graph, parents_of
-from jackstay.gateway.model.resolve import listeners_of, resolve_route
+from jackstay.gateway.model.resolve import resolve_route
 from jackstay.gateway.routing.model import Route
 from jackstay.kube import Blocked, InvalidField, Key, Part
 from jackstay.kube.core import Secret
@@ -37,7 +37,7 @@ class Templating:
         controller.watches(
             tenancy.accounts, lambda account: templated.keys(account.namespace), on=lambda each: each.spec
         )
-        projection.on_chain.append(controller.wake)
+        projection.on_change.append(controller.wake)
         self._secrets = Watchlist(part.replica, Secret, controller.wake)
         part.serve(self._secrets.running)
 
@@ -58,7 +58,7 @@ class Templating:
             return await self._forget(proxy.key)
         from jackstay.gateway.templates.render import Scene, Template, render  # Large, and most never need it.
 
-        listeners, _ = listeners_of(proxy)
+        listeners = self._projection.listening_of(proxy.key).listeners
         routes: dict[bool, list[Route]] = {True: [], False: []}
         for route in sorted(self._graph.routes_of[proxy.key], key=lambda each: each.name):
             with suppress(Blocked):  # The route's own status tells why.

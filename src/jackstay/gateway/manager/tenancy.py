@@ -1,5 +1,6 @@
 """Follows the labels from a gateway to its group, its account and its prefix."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from jackstay.gateway.api import (
@@ -16,6 +17,7 @@ from jackstay.gateway.api import (
     ServicePrefix,
 )
 from jackstay.gateway.model.parents import found_parent, parent_named
+from jackstay.gateway.model.workloads import is_local
 from jackstay.kube import Blocked, Cache, Cluster, Key, Resource
 from jackstay.kube.model import R
 
@@ -30,12 +32,15 @@ class Tenancy:
     def __init__(self, cluster: Cluster) -> None:
         self.groups, self.accounts = cluster.cache(LBServiceGroup), cluster.cache(Account)
         self.prefixes, self.singletons = cluster.cache(ServicePrefix), cluster.cache(EPIC)
+        self.of_local: Callable[[GWProxy], Parents] = _not_served
 
     @property
     def singleton(self) -> EPIC | None:
         return self.singletons.get(SINGLETON)
 
     def of_proxy(self, proxy: GWProxy) -> Parents:
+        if is_local(proxy):
+            return self.of_local(proxy)
         return self.of_group(_named_by(proxy, OWNING_GROUP, self.groups, proxy.namespace))
 
     def of_group(self, group: LBServiceGroup) -> Parents:
@@ -44,11 +49,17 @@ class Tenancy:
 
     def terms_of(self, proxy: GWProxy) -> AccountSpec:
         """Return what the proxy's account allows. A missing account allows the least."""
+        if is_local(proxy):
+            return AccountSpec(backends="Direct")
         try:
             group = _named_by(proxy, OWNING_GROUP, self.groups, proxy.namespace)
             return _named_by(group, OWNING_ACCOUNT, self.accounts, group.namespace).spec
         except Blocked:
             return AccountSpec(signed_only=True)
+
+
+def _not_served(_: GWProxy) -> Parents:
+    raise Blocked("its owner is served only if the manager has --gateway-api", reason="NoOwner")
 
 
 def _named_by(child: Resource, label: str, parents: Cache[R], namespace: str) -> R:

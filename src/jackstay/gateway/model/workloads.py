@@ -11,6 +11,9 @@ GATEWAY = "jackstay.dev/gateway"
 PLUGGED = "jackstay.dev/public-interface"
 """The readiness gate that the node's agent opens."""
 
+ANNOUNCED = "jackstay.dev/announced"
+"""The pod's condition that the agent sets once the node leads the address to it."""
+
 TUNNEL_ADDRESS = "jackstay.dev/tunnel-address"
 """On a proxy's pod: where clients reach its node. On a node, an administrator's word on that."""
 
@@ -39,9 +42,20 @@ def labels_of(proxy: GWProxy) -> dict[str, str]:
     }
 
 
+def marks_of(proxy: GWProxy) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the labels and the annotations of what runs the proxy. A tenant has no say in them."""
+    asked = proxy.spec.gateway.get("infrastructure", {}) if is_local(proxy) else {}
+    return asked.get("labels", {}) | labels_of(proxy), asked.get("annotations", {})
+
+
 def is_derived(proxy: GWProxy | None) -> bool:
     """Whether we made it, to carry out an object of another kind."""
-    return bool(proxy and proxy.controller and proxy.controller.is_a(LoadBalancer))
+    return bool(proxy and proxy.controller and proxy.controller.is_a(LoadBalancer)) or is_local(proxy)
+
+
+def is_local(proxy: GWProxy | None) -> bool:
+    """Whether it stands for a Gateway or a Service of this cluster. It then has an address and pods, and no more."""
+    return bool(proxy and proxy.controller and proxy.controller.kind in ("Gateway", "Service"))
 
 
 def gateway_named_by(workload: Resource) -> Key:

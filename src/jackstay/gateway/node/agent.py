@@ -6,13 +6,22 @@ from typing import NamedTuple
 
 from jackstay.gateway.api import EPIC, SINGLETON, Grant, GWProxy
 from jackstay.gateway.model.graph import Graph, parents_of
-from jackstay.gateway.model.workloads import PLUGGED, TUNNEL_ADDRESS, Workloads, gateway_named_by, source_ports
-from jackstay.gateway.node import links
+from jackstay.gateway.model.workloads import (
+    ANNOUNCED,
+    PLUGGED,
+    TUNNEL_ADDRESS,
+    Workloads,
+    gateway_named_by,
+    source_ports,
+)
+from jackstay.gateway.node import forwarding, links
+from jackstay.gateway.node.announcing import Announcer, needs_upkeep
 from jackstay.gateway.node.tunnels import Plugged, Tunnels
+from jackstay.gateway.removal import removal_of
 from jackstay.gateway.settings import AgentSettings
 from jackstay.gateway.tunnel import pings
 from jackstay.gateway.tunnel.keys import Keys
-from jackstay.kube import Again, Key, Part, Resource
+from jackstay.kube import Again, Blocked, Key, Part, Resource
 from jackstay.kube.core import Node, Pod
 from jackstay.net.cri import CriRuntime, Sandbox
 from jackstay.net.host import host_path
@@ -36,16 +45,18 @@ class NodeAgent:
         )
         self._plugs: dict[Key, _Plug] = {}
         self._uplink: links.Uplink | None = None
+        self._announcer = Announcer(self._wake_pods)
+        self._is_removed = removal_of("gateway", cluster, settings.daemon_set)
         graph, keys = Graph(cluster), Keys(cluster)
 
         # One at a time, since the pods share bridges, routes and maps.
-        pods = part.control(workloads.pods, self._reconcile, name="proxy-pods", workers=1)
+        self._controller = pods = part.control(workloads.pods, self._reconcile, name="proxy-pods", workers=1)
         # A key of no pod, so that what an earlier run left is cleared even on a node that has none.
         pods.when_gone(self._forget, remembered=lambda: [Key("", "")])
         pods.watches(
             graph.proxies,
             lambda proxy: self._pods_of([proxy.key]),
-            on=lambda each: (each.status.grants, each.status.tunnels),
+            on=lambda each: (each.status.grants, each.status.tunnels, each.status.ports),
         )
         pods.watches(
             graph.routes, lambda route: self._pods_of(parents_of(route)), on=lambda route: (route.spec, route.deleting)
@@ -69,8 +80,22 @@ class NodeAgent:
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:
         async with aclosing(self._runtime):
-            with closing(self._tunnels):
-                yield
+            with closing(self._tunnels), closing(self._announcer):
+                try:
+                    yield
+                finally:
+                    if self._is_removed():
+                        await self._leave()
+
+    async def _leave(self) -> None:
+        self._tunnels.open([], [])
+        for plug in self._plugs.values():
+            await links.unplug(plug.sandbox.id)
+        await self._announcer.become([], "")
+
+    def _wake_pods(self) -> None:
+        for pod in self._workloads.pods:
+            self._controller.wake(pod.key)
 
     def _pods_of(self, proxies: Iterable[Key]) -> list[Key]:
         return [pod for proxy in proxies for pod in self._workloads.labelled.keys(proxy)]
@@ -86,13 +111,26 @@ class NodeAgent:
         proxy, again = self._workloads.proxy_of(pod), None
         if proxy and proxy.status.public and not pod.deleting and pod.status.phase not in ("Succeeded", "Failed"):
             if sandbox := await self._sandbox_of(pod):
-                await self._plug(pod, proxy, sandbox)
+                pod = await self._plug(pod, proxy, sandbox)
             elif pod.status.pod_ip:  # Its sandbox is being made anew, which the pod need not show.
                 again = Again(2)
         await self._settle()
-        if proxy:
-            self._liveness.wake(proxy.key)
-        return again
+        if not proxy:
+            return None
+        self._liveness.wake(proxy.key)
+        await self._report(pod, proxy)
+        return again or (Again(forwarding.REFRESH) if needs_upkeep(proxy) else None)
+
+    async def _report(self, pod: Pod, proxy: GWProxy) -> None:
+        try:
+            # Once true it stays so, or each restart of ours would show as a gap while the link is listened to.
+            announced = _is_ready(pod) and (self._announcer.is_announced(proxy) or pod.has(ANNOUNCED))
+        except Blocked as error:
+            self._cluster.events.warning(proxy, error.reason, f"{self._settings.node}: {error}")
+            announced = False
+        if announced != pod.has(ANNOUNCED) and not pod.deleting:
+            status = {"conditions": [{"type": ANNOUNCED, "status": str(announced)}]}
+            await self._cluster.patch(pod, {"status": status}, subresource="status", strategic=True)
 
     async def _forget(self, key: Key) -> Again | None:
         was_plugged = self._plugs.pop(key, None)
@@ -103,8 +141,8 @@ class NodeAgent:
     async def _sandbox_of(self, pod: Pod) -> Sandbox | None:
         return await self._runtime.sandbox(*pod.key, pod.metadata.uid)
 
-    async def _plug(self, pod: Pod, proxy: GWProxy, sandbox: Sandbox) -> None:
-        address = (await self._find_uplink()).address
+    async def _plug(self, pod: Pod, proxy: GWProxy, sandbox: Sandbox) -> Pod:
+        address = await self._tunnel_address(proxy)
         port_range = next((each.port_range for each in proxy.status.tunnels if each.gateway == address), 0)
         if self._plugs.get(pod.key) != (plug := _Plug(sandbox, proxy.status.grants, source_ports(port_range))):
             root = self._settings.host_root
@@ -117,7 +155,13 @@ class NodeAgent:
                 "metadata": {"annotations": {TUNNEL_ADDRESS: address}},
                 "status": {"conditions": [{"type": PLUGGED, "status": "True"}]},
             }
-            await self._cluster.patch(pod, opened, subresource="status", strategic=True)
+            return await self._cluster.patch(pod, opened, subresource="status", strategic=True)
+        return pod
+
+    async def _tunnel_address(self, proxy: GWProxy) -> str:
+        node, public = self._nodes.get(Key("", self._settings.node)), proxy.status.public
+        stated = node.metadata.annotations.get(TUNNEL_ADDRESS) if node else None
+        return stated or (public.shared if public else "") or (await self._find_uplink()).address
 
     async def _find_uplink(self) -> links.Uplink:
         if not self._uplink:
@@ -128,24 +172,22 @@ class NodeAgent:
                 for each in reversed(node.status.addresses if node else ())
                 if ":" not in each.address
             }
-            uplink = await links.uplink(named if isinstance(named, list) else [], by_type.get("InternalIP", ""))
-            stated = node.metadata.annotations.get(TUNNEL_ADDRESS) if node else None
-            self._uplink = uplink._replace(address=stated or uplink.address)
+            self._uplink = await links.uplink(named if isinstance(named, list) else [], by_type.get("InternalIP", ""))
         return self._uplink
 
     async def _settle(self) -> None:
         """Bring the node's tunnels and routes in line with all of its pods."""
         served = [(pod, proxy) for pod in self._workloads.pods if (proxy := self._workloads.proxy_of(pod))]
         # A route draws traffic at once, so there is none to a proxy that is not ready.
-        ready = [proxy.status.grants for pod, proxy in served if pod.has("Ready") and not pod.deleting]
-        await links.announce({(each.route, grants[0].bridge) for grants in ready for each in grants})
+        ready = [proxy for pod, proxy in served if _is_ready(pod)]
+        await self._announcer.become(ready, (await self._find_uplink()).address if ready else "")
 
         plugged = []
         for pod, proxy in served:
             # Asked for, not only remembered: after a restart, the tunnels of pods that we have yet to look at stay.
             known = self._plugs.get(pod.key)
             if proxy.status.tunnels and (sandbox := known.sandbox if known else await self._sandbox_of(pod)):
-                plugged.append(Plugged(proxy, links.outer_end(sandbox.id), (await self._find_uplink()).address))
+                plugged.append(Plugged(proxy, links.outer_end(sandbox.id), await self._tunnel_address(proxy)))
         self._tunnels.open(plugged, (await self._find_uplink()).nics if plugged else [])
 
     async def _report_liveness(self, proxy: GWProxy) -> Again | None:
@@ -155,3 +197,7 @@ class NodeAgent:
         }:
             await self._cluster.patch(proxy, {"status": {"liveTunnels": news}}, subresource="status")
         return Again(pings.INTERVAL) if any(states.values()) else None
+
+
+def _is_ready(pod: Pod) -> bool:
+    return pod.has("Ready") and not pod.deleting

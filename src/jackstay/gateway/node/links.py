@@ -3,8 +3,8 @@
 import errno
 import hashlib
 import socket
-from collections.abc import Sequence, Set
-from ipaddress import ip_address, ip_network
+from collections.abc import Collection, Sequence, Set
+from ipaddress import IPv4Interface, IPv6Interface, ip_address, ip_interface, ip_network
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,25 +30,39 @@ class Uplink(NamedTuple):
     address: str
 
 
+class Held(NamedTuple):
+    """One of the node's own addresses."""
+
+    link: int
+    address: IPv4Interface | IPv6Interface
+
+
 def outer_end(sandbox_id: str) -> str:
     return f"gw{sandbox_id[:13]}"
 
 
-async def uplink(named: Sequence[str], node_address: str) -> Uplink:
-    """Return where tunnels arrive: on the named interfaces that exist, or else on that of the node's address."""
+def indexes_of(names: Collection[str]) -> list[int]:
+    return [index for index, name in socket.if_nameindex() if name in names]
 
-    async def work(netlink: Netlink) -> Uplink:
-        names = dict(socket.if_nameindex())
-        held = [
-            (names[each["index"]], each.get("address"))
-            async for each in await netlink.addr("dump", family=socket.AF_INET)
+
+async def addresses() -> list[Held]:
+    async def work(netlink: Netlink) -> list[Held]:
+        return [
+            Held(each["index"], ip_interface((each.get("local") or each.get("address"), each["prefixlen"])))
+            async for each in await netlink.addr("dump")
         ]
-        found = [pair for name in named for pair in held if pair[0] == name] or [
-            pair for pair in held if pair[1] == node_address
-        ]
-        return Uplink(list(dict(found)), found[0][1] if found else "")
 
     return await with_netlink(None, work)
+
+
+async def uplink(named: Sequence[str], node_address: str) -> Uplink:
+    """Return where tunnels arrive: on the named interfaces that exist, or else on that of the node's address."""
+    found, names = await addresses(), dict(socket.if_nameindex())
+    held = [(names.get(each.link, ""), str(each.address.ip)) for each in found if each.address.version == 4]
+    chosen = [pair for name in named for pair in held if pair[0] == name] or [
+        pair for pair in held if pair[1] == node_address
+    ]
+    return Uplink(list(dict(chosen)), chosen[0][1] if chosen else "")
 
 
 async def plug(netns: Path, sandbox_id: str, grants: Sequence[Grant], source_ports: range, port_range: Path) -> None:
@@ -94,25 +108,31 @@ async def plug(netns: Path, sandbox_id: str, grants: Sequence[Grant], source_por
     await with_netlink(netns, in_pod)
 
 
-async def announce(wanted: Set[tuple[str, str]]) -> None:
+async def unplug(sandbox_id: str) -> None:
+    async def work(netlink: Netlink) -> None:
+        for index in indexes_of([outer_end(sandbox_id)]):
+            await _unless(errno.ENODEV, netlink.link("del", index=index))
+
+    await with_netlink(None, work)
+
+
+async def route(wanted: Set[tuple[str, str]]) -> None:
     """Make these our routes, as (destination, bridge), and remove those of our bridges that have no port left."""
 
     async def work(netlink: Netlink) -> None:
         links = {link["index"]: link async for link in await netlink.link("dump")}
         present = {}
         for family in _FAMILY.values():
-            async for route in await netlink.route("dump", family=family, proto=PROTOCOL):
-                destination = str(ip_network((route.get("dst"), route["dst_len"])))
-                present[destination, links[route.get("oif")].get("ifname")] = route.get("oif")
-        for route in present.keys() - wanted:
-            await _unless(
-                errno.ESRCH,
-                netlink.route("del", dst=route[0], oif=present[route], proto=PROTOCOL, scope=_scope(route[0])),
-            )
+            async for each in await netlink.route("dump", family=family, proto=PROTOCOL):
+                destination = str(ip_network((each.get("dst"), each["dst_len"])))
+                present[destination, links[each.get("oif")].get("ifname")] = each.get("oif")
+        for destination, bridge in present.keys() - wanted:
+            way = {"dst": destination, "oif": present[destination, bridge], "scope": _scope(destination)}
+            await _unless(errno.ESRCH, netlink.route("del", **way, proto=PROTOCOL))
         for destination, bridge in wanted - present.keys():
             # Never in place of a route of the node's own, such as that to a subnet which it is on.
-            index = socket.if_nametoindex(bridge)
-            await netlink.route("append", dst=destination, oif=index, proto=PROTOCOL, scope=_scope(destination))
+            for index in indexes_of([bridge]):  # It is missing until the pod is plugged in.
+                await netlink.route("append", dst=destination, oif=index, proto=PROTOCOL, scope=_scope(destination))
         in_use = {link.get("master") for link in links.values()}
         for index, link in links.items():
             if link.get("ifalias") == _ALIAS and index not in in_use:

@@ -15,7 +15,8 @@ from envoy.extensions.filters.network.rbac.v3.rbac_pb2 import RBAC as Connection
 from envoy.type.v3.http_status_pb2 import StatusCode
 from google.protobuf.message import Message
 
-from jackstay.gateway.envoy.resources import Chain, extension
+from jackstay.gateway.envoy.fields import extension
+from jackstay.gateway.envoy.listeners import Chain, callers_in
 from jackstay.gateway.plugins.scripts import VARIABLES, script
 from jackstay.kube import Json, Model
 
@@ -102,11 +103,7 @@ def _cors(settings: Json) -> Lua:
 
 def _ip_restriction(settings: Json) -> RBAC:
     networks = (ip_network(entry, strict=False) for entry in settings.get("whitelist") or settings["blacklist"])
-    callers = [
-        {"direct_remote_ip": {"address_prefix": str(each[0]), "prefix_len": {"value": each.prefixlen}}}
-        for each in networks
-    ]
-    policy = {"permissions": [{"any": True}], "principals": callers}
+    policy = callers_in(networks)
     return RBAC(rules={"action": "ALLOW" if settings.get("whitelist") else "DENY", "policies": {"listed": policy}})
 
 

@@ -3,10 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Protocol = Literal["HTTP", "TCP", "UDP"]
+Protocol = Literal["HTTP", "HTTPS", "TLS", "TCP", "UDP"]
 Pairs = tuple[tuple[str, str], ...]
 
 ANY_HOST = "*"
+
+
+class ClientValidation(NamedTuple):
+    authorities: str
+    optional: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +22,31 @@ class Listener:
     hostname: str = ANY_HOST
     templated_as: str = ""
     """Its protocol as stated, if a template serves it. What that protocol carries is then up to the template."""
+    certificates: tuple[str, ...] = ()
+    """By name, so that a renewal touches no listener. A TLS listener with none passes the connection through."""
+    clients: ClientValidation | None = None
+
+    @property
+    def udp(self) -> bool:
+        return self.protocol == "UDP"
+
+
+class Options(NamedTuple):
+    """What holds for all of a gateway's listeners."""
+
+    binds: tuple[str, ...] = ()
+    access_log: bool = False
+    client_certificate: str | None = None
+    """Shown to backends that speak TLS."""
+    allowed_sources: tuple[str, ...] = ()
+
+
+class BackendTls(NamedTuple):
+    hostname: str
+    authorities: str
+    """In PEM. If empty, those of the proxy's image."""
+    names: Pairs
+    """The certificate must have one of these, each DNS or URI and a value."""
 
 
 class Backend(NamedTuple):
@@ -25,16 +55,14 @@ class Backend(NamedTuple):
     name: str
     port: int | None = None
     udp: bool = False
+    http2: bool = False
+    tls: BackendTls | None = None
+    proxy_protocol: str | None = None
 
 
 class Endpoint(NamedTuple):
     address: str
     port: int
-
-
-class Target(NamedTuple):
-    backend: Backend
-    weight: int = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +81,8 @@ class Match:
     method: str | None = None
     headers: tuple[ValueMatch, ...] = ()
     query: tuple[ValueMatch, ...] = ()
+    grpc: tuple[int, int] = (0, 0)
+    """The lengths of the service and the method that the path was made from, by which gRPC's rules are ordered."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,22 +111,57 @@ class Rewrite(NamedTuple):
     path: PathEdit | None = None
 
 
+class Mirror(NamedTuple):
+    backend: Backend
+    per_million: int = 1_000_000
+
+
+class Cors(NamedTuple):
+    origins: tuple[str, ...]
+    methods: tuple[str, ...]
+    headers: tuple[str, ...]
+    exposed: tuple[str, ...]
+    credentials: bool
+    max_age: int
+
+
 @dataclass(frozen=True, slots=True)
 class Filters:
     request_headers: HeaderEdits = HeaderEdits()
     response_headers: HeaderEdits = HeaderEdits()
     redirect: Redirect | None = None
     rewrite: Rewrite | None = None
-    mirrors: tuple[Backend, ...] = ()
+    mirrors: tuple[Mirror, ...] = ()
+    cors: Cors | None = None
+
+
+class Target(NamedTuple):
+    backend: Backend
+    weight: int = 1
+    filters: Filters = Filters()
+    """Only edits of headers."""
+
+
+class Patience(NamedTuple):
+    """Times are in milliseconds, and 0 is no limit."""
+
+    request: int = 0
+    attempt: int = 0
+    retries: int | None = None
+    """Unless it is set, a request is tried again only if no backend can have seen it."""
+    retry_codes: tuple[int, ...] = ()
+    backoff: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """Where requests that pass one match go. The rules of a TCP route have targets only."""
+    """Where requests that pass one match go. The rules of a TLS, TCP or UDP route have targets only."""
 
     targets: tuple[Target, ...]
     match: Match = Match()
     filters: Filters = Filters()
+    patience: Patience = Patience()
+    grpc: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,8 +176,10 @@ class Route:
     """In RFC 3339, UTC. The older route wins a tie."""
     origin: str = ""
     """The cluster that sent it. Equal rules from different clusters share the traffic."""
+    exclusive: bool = False
+    """Whether it keeps a port from its cluster's younger routes, as Gateway API has it. EPIC's routes share."""
 
     @property
     def backends(self) -> set[Backend]:
-        mirrors = {backend for rule in self.rules for backend in rule.filters.mirrors}
+        mirrors = {mirror.backend for rule in self.rules for mirror in rule.filters.mirrors}
         return mirrors | {target.backend for rule in self.rules for target in rule.targets}

@@ -2,10 +2,11 @@
 
 Each port has a table per exact host, and one shared table for wildcard hosts and hostless routes.
 A request tries its host's table and then the shared one. Nothing is copied between the two, so
-an edit to a route changes only the tables that `tables_of` names.
+an edit to a route changes only the tables that `tables_of` names. An HTTPS listener has such a set
+of tables to itself, since its requests must never reach another listener's routes.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,6 +19,14 @@ class Table(NamedTuple):
     port: int
     host: str = ANY_HOST
     udp: bool = False
+    server_name: str = ""
+    """The hostname of its HTTPS listener, if it has one."""
+
+    @classmethod
+    def of(cls, listener: Listener, hostname: str = ANY_HOST) -> "Table":
+        exact = listener.protocol in ("HTTP", "HTTPS") and not _is_wildcard(hostname)
+        server_name = listener.hostname if listener.protocol == "HTTPS" else ""
+        return cls(listener.port, hostname if exact else ANY_HOST, listener.udp, server_name)
 
     @property
     def shared(self) -> bool:
@@ -35,16 +44,20 @@ def overlap(one: str, other: str) -> bool:
 
 def tables_of(route: Route) -> set[Table]:
     return {
-        Table(listener.port, ANY_HOST if _is_wildcard(hostname) else hostname, listener.protocol == "UDP")
+        Table.of(listener, hostname)
         for listener in route.listeners
         for hostname in route.hostnames
         if overlap(listener.hostname, hostname)
     }
 
 
-def http_rules(table: Table, routes: Collection[Route], listeners: Iterable[Listener]) -> dict[str, list[Rule]]:
-    """Return the table's rules, first to last, by domain. A request sees its narrowest domain only."""
-    on_port = [listener for listener in listeners if (listener.port, listener.protocol) == (table.port, "HTTP")]
+def http_rules(table: Table, routes: Collection[Route], on_port: Collection[Listener]) -> dict[str, list[Rule] | None]:
+    """Return the table's rules, first to last, by domain. A request sees its narrowest domain only.
+
+    A domain has None if it is another listener's, and so came by the wrong connection.
+    """
+    if not any(each.protocol.startswith("HTTP") and Table.of(each, table.host) == table for each in on_port):
+        return {}
     if table.shared:
         # A listener has a domain even with no routes, or its requests would reach a wider listener's.
         domains = {listener.hostname for listener in on_port}
@@ -52,22 +65,41 @@ def http_rules(table: Table, routes: Collection[Route], listeners: Iterable[List
     else:
         domains = {table.host}
 
-    rules = {}
-    for domain in sorted(domains):
-        if candidates := [listener for listener in on_port if covers(listener.hostname, domain)]:
-            owner = max(candidates, key=lambda listener: _narrowness(listener.hostname))
-            attached = [route for route in routes if owner in route.listeners]
-            rules[domain] = [
-                rule
-                for hostname in (_wildcards_over(domain) if table.shared else [domain])
-                for rule in in_order(route for route in attached if hostname in route.hostnames)
-            ]
+    rules: dict[str, list[Rule] | None] = {}
+    for domain, owner in _owners(sorted(domains), on_port):
+        attached = [route for route in routes if owner in route.listeners]
+        in_turn = [
+            rule
+            for hostname in (_patterns_over(domain) if table.shared else [domain])
+            for rule in in_order(route for route in attached if hostname in route.hostnames)
+        ]
+        rules[domain] = in_turn if Table.of(owner, table.host) == table else None
     return rules
 
 
-def tcp_targets(routes: Iterable[Route]) -> tuple[Target, ...]:
-    """A connection has nothing to match on, so the routes of a port share it."""
-    return tuple(target for route in _by_age(routes) for rule in route.rules for target in rule.targets)
+def tls_targets(routes: Collection[Route], on_port: Collection[Listener]) -> list[tuple[str, Listener, list[Target]]]:
+    """Return each server name that a TLS listener owns, with that listener and where its connections go."""
+    named: dict[str, list[Route]] = {}
+    for route in routes:
+        for hostname in route.hostnames:
+            named.setdefault(hostname, []).append(route)
+    found = []
+    for domain, owner in _owners(sorted({*named, *(each.hostname for each in on_port)}), on_port):
+        if owner.protocol == "TLS":
+            by_narrowness = (
+                [route for route in named.get(pattern, ()) if owner in route.listeners]
+                for pattern in (domain, *_patterns_over(domain))
+            )
+            found.append((domain, owner, stream_targets(next(filter(None, by_narrowness), []))))
+    return found
+
+
+def stream_targets(routes: Iterable[Route]) -> list[Target]:
+    """A connection has nothing to match on, so it goes to each cluster's oldest route, or to any of EPIC's."""
+    sharing: dict[object, Route] = {}
+    for route in _by_age(routes):
+        sharing.setdefault(route.origin if route.exclusive else (route.name,), route)
+    return [target for route in sharing.values() for rule in route.rules for target in rule.targets]
 
 
 def in_order(routes: Iterable[Route]) -> list[Rule]:
@@ -79,28 +111,32 @@ def in_order(routes: Iterable[Route]) -> list[Rule]:
     return sorted((_join(list(by_origin.values())) for by_origin in equal.values()), key=_precedence)
 
 
+def _owners(domains: Iterable[str], on_port: Iterable[Listener]) -> Iterator[tuple[str, Listener]]:
+    """Yield each domain that a listener covers, with the narrowest that does."""
+    by_hostname = {listener.hostname: listener for listener in on_port}
+    for domain in domains:
+        if owner := next(filter(None, map(by_hostname.get, (domain, *_patterns_over(domain)))), None):
+            yield domain, owner
+
+
 def _join(rules: list[Rule]) -> Rule:
     return replace(rules[0], targets=tuple(target for rule in rules for target in rule.targets))
 
 
 def _precedence(rule: Rule) -> tuple[int, ...]:
     match = rule.match
-    rank = _PATH_RANK[match.path_type]
-    return rank, -len(match.path), match.method is None, -len(match.headers), -len(match.query)
+    path = (0, 0) if any(match.grpc) else (_PATH_RANK[match.path_type], -len(match.path))
+    return -match.grpc[0], -match.grpc[1], *path, match.method is None, -len(match.headers), -len(match.query)
 
 
 def _by_age(routes: Iterable[Route]) -> list[Route]:
     return sorted(routes, key=lambda route: (route.created, route.name))
 
 
-def _wildcards_over(domain: str) -> list[str]:
+def _patterns_over(domain: str) -> list[str]:
     """Every wildcard that covers the domain, narrowest first."""
     labels = domain.split(".")
     return [".".join(["*", *labels[start:]]) for start in range(1, len(labels) + 1)]
-
-
-def _narrowness(hostname: str) -> tuple[bool, int]:
-    return not _is_wildcard(hostname), len(hostname)
 
 
 def _is_wildcard(hostname: str) -> bool:

@@ -36,7 +36,9 @@ def _rules(rules: Iterable[Rule]) -> list[Json]:
             "Matches": [_match(rule.match)],
             "Filters": _filters(rule.filters),
             # As text, a weight acts as Go's pointer does: it prints as a number, and 0 is true in an `if`.
-            "BackendRefs": [{"Name": to.name, "Port": to.port, "Weight": str(weight)} for to, weight in rule.targets],
+            "BackendRefs": [
+                {"Name": to.name, "Port": to.port, "Weight": str(weight)} for to, weight, _ in rule.targets
+            ],
         }
         for rule in rules
     ]

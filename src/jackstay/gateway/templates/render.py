@@ -15,12 +15,11 @@ from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
 from envoy.config.listener.v3.listener_pb2 import Listener as EnvoyListener
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
-from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret as EnvoySecret
 from google.protobuf import json_format
 from google.protobuf.message import Message
 
 from jackstay.gateway.api import GWProxy
-from jackstay.gateway.envoy import resources
+from jackstay.gateway.envoy import clusters, tls
 from jackstay.gateway.envoy.snapshot import Type
 from jackstay.gateway.model import specs
 from jackstay.gateway.routing.model import Backend, Endpoint, Listener, Route
@@ -86,7 +85,7 @@ def render(template: Template, scene: Scene) -> Iterator[tuple[Type, str, Messag
         ):
             cluster.name = backend.name
             if cluster.type == Cluster.EDS:  # There is no eds-server: endpoints come over the one stream too.
-                cluster.eds_cluster_config.CopyFrom(resources.cluster(backend).eds_cluster_config)
+                cluster.eds_cluster_config.CopyFrom(clusters.cluster(backend).eds_cluster_config)
                 yield Type.ENDPOINTS, backend.name, _assignment(lists.endpoints, backend, endpoints)
             yield Type.CLUSTER, backend.name, cluster
 
@@ -114,11 +113,7 @@ def render(template: Template, scene: Scene) -> Iterator[tuple[Type, str, Messag
     for item, secret in zip(lists.secrets, scene.secrets, strict=True):
         if not (secret and {"tls.crt", "tls.key"} <= secret.data.keys()):
             raise InvalidField(f"{_FIELD}.envoyResources.secrets", f"there is no TLS Secret for {item.name}")
-        pair = {
-            "certificate_chain": {"inline_bytes": secret.data["tls.crt"]},
-            "private_key": {"inline_bytes": secret.data["tls.key"]},
-        }
-        yield Type.SECRET, item.name, EnvoySecret(name=item.name, tls_certificate=pair)
+        yield Type.SECRET, item.name, tls.secret(item.name, secret.data["tls.crt"], secret.data["tls.key"])
 
 
 def _assignment(items: Sequence[_Item], backend: Backend, endpoints: Collection[Endpoint]) -> Any:
@@ -129,7 +124,7 @@ def _assignment(items: Sequence[_Item], backend: Backend, endpoints: Collection[
     ]
     data = {"ClusterName": backend.name, "ServiceName": "", "Endpoints": listed}
     rendered = _messages("endpoints", items[:1] if endpoints else (), "yaml", ClusterLoadAssignment, data)
-    assignment = next(rendered, None) or resources.load_assignment(backend, endpoints)
+    assignment = next(rendered, None) or clusters.load_assignment(backend, endpoints)
     assignment.cluster_name = backend.name
     return assignment
 

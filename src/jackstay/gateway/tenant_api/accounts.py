@@ -6,6 +6,7 @@ from contextlib import suppress
 import bcrypt
 
 from jackstay.gateway.api import (
+    DEFAULT_PREFIX,
     HOME,
     OWNING_ACCOUNT,
     OWNING_PREFIX,
@@ -57,8 +58,8 @@ async def add_user(
 
 async def _choose_prefix(client: Client, name: str) -> str:
     names = [each.name for each in await client.list(ServicePrefix, namespace=HOME)]
-    if name in names or (not name and len(names) == 1):
-        return name or names[0]
+    if (chosen := name or (names[0] if len(names) == 1 else DEFAULT_PREFIX)) in names:
+        return chosen
     raise Blocked(
         f"--prefix must name a ServicePrefix of the namespace {HOME}, which has: {', '.join(names) or 'none'}"
     )

@@ -1,7 +1,7 @@
 """One authenticated request, and the forms of answer that EPIC's clients expect."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -29,9 +29,9 @@ class Refusal(Exception):
 class Store:
     """The cluster as the API sees it."""
 
-    def __init__(self, cluster: Cluster, kinds: tuple[type[Resource], ...]) -> None:
+    def __init__(self, cluster: Cluster, caches: Iterable[Cache[Any]]) -> None:
         self.cluster = cluster
-        self.caches: dict[type[Resource], Cache[Any]] = {kind: cluster.cache(kind) for kind in kinds}
+        self.caches: dict[type[Resource], Cache[Any]] = {cache.kind: cache for cache in caches}
         self.by_namespace: dict[type[Resource], Index[str, Any]] = {
             kind: cache.index(lambda each: [each.namespace]) for kind, cache in self.caches.items()
         }
@@ -80,11 +80,14 @@ class Call:
             raise Refusal(404, f"the {kind.api.kind} {name} does not exist")
         return found
 
+    def check_room(self, kind: type[Resource]) -> None:
+        if self.store.by_namespace[kind].count(self.namespace) >= MOST_OBJECTS:
+            raise Refusal(500, f"an account may have {MOST_OBJECTS} {kind.api.plural}")
+
     async def create(self, kind: type[R], name: str, labels: dict[str, str], spec: object, **metadata: Any) -> R:
         if not name:
             raise Refusal(400, f"the {kind.api.kind} has no name; for most kinds that is spec.clientRef.uid")
-        if self.store.by_namespace[kind].count(self.namespace) >= MOST_OBJECTS:
-            raise Refusal(500, f"an account may have {MOST_OBJECTS} {kind.api.plural}")
+        self.check_room(kind)
         new = kind.named(Key(self.namespace, name), spec=spec)
         return await self.cluster.create(new.replace(metadata=new.metadata.replace(labels=labels, **metadata)))
 

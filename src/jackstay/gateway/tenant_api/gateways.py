@@ -1,6 +1,5 @@
 """Accounts, groups, proxies, routes and slices. A handler's docstring is its line in the OpenAPI description."""
 
-import hashlib
 from base64 import b64encode
 
 import msgspec
@@ -22,9 +21,11 @@ from jackstay.gateway.api import (
     RouteSpec,
     SliceSpec,
 )
+from jackstay.gateway.model.certificates import TlsSecret
 from jackstay.gateway.model.graph import parents_of
 from jackstay.gateway.tenant_api.calls import Call, Refusal, answer, deleted, duplicate, see, showing
-from jackstay.gateway.tenant_api.wire import ClusterState, GatewayState
+from jackstay.gateway.tenant_api.certificates import SENDER
+from jackstay.gateway.tenant_api.wire import MODEL, ClusterState, GatewayState, digest_of
 from jackstay.gateway.tunnel.client import Link
 from jackstay.gateway.tunnel.keys import Keys
 from jackstay.gateway.tunnel.pings import PORT
@@ -39,6 +40,8 @@ class ProxyRequest(Model):
     client_ref: ClientRef = ClientRef()
     public_ports: tuple[PublicPort, ...] = msgspec.field(default=(), name="public-ports")
     gateway: Json = {}
+    wanted_address: str = ""
+    """For a new gateway. It must be free, and in the pool of the group."""
 
 
 async def get_account(call: Call) -> web.Response:
@@ -66,6 +69,7 @@ async def post_proxy(call: Call) -> web.Response:
         public_ports=asked.public_ports,
         gateway=asked.gateway,
         sharers=(client.cluster_id,),
+        public_address=asked.wanted_address,
     )
     try:
         proxy = await call.create(GWProxy, client.uid, labels_under(call, group), spec)
@@ -74,7 +78,9 @@ async def post_proxy(call: Call) -> web.Response:
         if proxy.deleting:
             raise Refusal(500, f"the gateway {proxy.name} is still being deleted") from None
         # EPIC's clients may all have one cluster ID, and each asks once. Ours name themselves, and may ask again.
-        if not (call.request.query.get("cluster") and client.cluster_id in sharers_of(proxy)):
+        if call.request.query.get("sole"):  # It takes over from EPIC's client, which went by another name.
+            await _edit(call, proxy, sharers=(client.cluster_id,))
+        elif not (call.request.query.get("cluster") and client.cluster_id in proxy.spec.sharers):
             await _edit(call, proxy, sharers=(*sharers_of(proxy), client.cluster_id))
         await await_address(call, proxy, made_here=False)
         return duplicate(call.link("proxies", proxy.name))
@@ -168,7 +174,8 @@ async def await_address(call: Call, subject: GWProxy | LoadBalancer, *, made_her
     def outcome() -> str | bool:
         current = call.cached(type(subject), subject.name) or subject
         accepted = find_condition(current.status.conditions, "Accepted")
-        if accepted and current.spec.public_address and current.spec.endpoints:
+        behind_a_service = current.status.public and current.status.public.announce == "service"
+        if accepted and current.spec.public_address and (current.spec.endpoints or behind_a_service):
             return True
         return accepted.message if accepted and accepted.status == "False" else False
 
@@ -204,10 +211,7 @@ def _state_of(call: Call, keys: Keys) -> ClusterState:
         links = (
             Link(each.id, each.node, each.gateway, PORT, proxy.status.ipv4 or "", keys.of(proxy, each)) for each in ours
         )
-        dns_name = proxy.spec.endpoints[0].dns_name if proxy.spec.endpoints else ""
-        return GatewayState(
-            address=proxy.spec.public_address, dns_name=dns_name, conditions=proxy.status.conditions, links=tuple(links)
-        )
+        return GatewayState.of(proxy, links)
 
     state = ClusterState(
         proxies={
@@ -221,5 +225,9 @@ def _state_of(call: Call, keys: Keys) -> ClusterState:
         slices=tuple(
             sorted(each.name for each in call.all(GWEndpointSlice) if each.spec.client_ref.cluster_id == cluster)
         ),
+        certificates=tuple(
+            sorted(each.name for each in call.all(TlsSecret) if each.metadata.labels[SENDER] == digest_of(cluster))
+        ),
+        model=MODEL,
     )
-    return state.replace(version=hashlib.sha256(msgspec.json.encode(state, order="sorted")).hexdigest()[:16])
+    return state.replace(version=digest_of(state))

@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from aiohttp import web
@@ -23,12 +23,13 @@ from jackstay.gateway.api import (
     RouteSpec,
     SliceSpec,
 )
-from jackstay.gateway.tenant_api import balancers, gateways
+from jackstay.gateway.model.certificates import Halves, TlsSecret
+from jackstay.gateway.tenant_api import balancers, certificates, gateways
 from jackstay.gateway.tenant_api.calls import Call, Refusal, Store, answer
 from jackstay.gateway.tenant_api.users import Users
 from jackstay.gateway.tenant_api.wire import ROOT, SERVICE
 from jackstay.gateway.tunnel.keys import Keys
-from jackstay.kube import Blocked, Conflict, Json, Key, KubeError, Part, servers, tls
+from jackstay.kube import Blocked, Cache, Conflict, Json, Key, KubeError, Part, servers, tls
 from jackstay.kube.issuer import Issuer
 
 LARGEST_BODY = 1024 * 1024
@@ -65,6 +66,8 @@ OPERATIONS = [
     Operation("DELETE", "/proxies/{name}", gateways.delete_proxy),
     *_members("route", RouteSpec),
     *_members("slice", SliceSpec),
+    Operation("PUT", "/certificates/{name}", certificates.put_certificate, (("certificate", "spec"), Halves)),
+    Operation("DELETE", "/certificates/{name}", certificates.delete_certificate),
     Operation("GET", "/clusters/{cluster}", gateways.get_cluster, needs_keys=True),
     Operation("POST", "/groups/{group}/services", balancers.post_service, (("service",), balancers.ServiceRequest)),
     Operation("GET", "/services/{name}", balancers.get_service),
@@ -82,7 +85,9 @@ OPERATIONS = [
 
 def setup(part: Part, endpoint: servers.Endpoint, certificate: tls.Source | None = None) -> None:
     """Add the tenant API to a part. Without `certificate`, it issues its own."""
-    store, users, keys = Store(part.replica, _KINDS), Users(part.replica), Keys(part.replica)
+    caches: list[Cache[Any]] = [part.replica.cache(kind) for kind in _KINDS]
+    caches.append(part.replica.cache(TlsSecret, labels=certificates.SENDER))
+    store, users, keys = Store(part.replica, caches), Users(part.replica), Keys(part.replica)
     source = certificate or Issuer(part.replica, Key(part.replica.namespace, SERVICE), for_webhooks=False)
 
     async def handle(operation: Operation, request: web.Request) -> web.Response:

@@ -1,6 +1,8 @@
 """What the tenant API's server and our own clients agree on."""
 
+import hashlib
 from base64 import b64encode
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Self
@@ -8,12 +10,16 @@ from typing import Self
 import msgspec
 import yaml
 
+from jackstay.gateway.api import GWProxy
 from jackstay.gateway.tunnel.client import Link
 from jackstay.kube import Condition, ConfigError, Json, Model
 from jackstay.kube.core import Secret
 
 ROOT = "/api/epic"
 SERVICE = "jackstay-tenant-api"
+CERTIFICATE = "certificate-"
+"""How the name of each Secret that a tenant sends begins."""
+MODEL = 1
 
 
 class GatewayState(Model):
@@ -21,6 +27,28 @@ class GatewayState(Model):
     dns_name: str = ""
     conditions: tuple[Condition, ...] = ()
     links: tuple[Link, ...] = ()
+    addresses: tuple[str, ...] = ()
+    refused_ports: dict[str, str] = {}
+    judged: str = ""
+    """The digest of the gateway's spec, if the conditions are about it as it stands."""
+
+    @classmethod
+    def of(cls, proxy: GWProxy, links: Iterable[Link] = ()) -> Self:
+        status = proxy.status
+        current = {each.observed_generation for each in status.conditions} == {proxy.metadata.generation}
+        return cls(
+            address=next(iter(status.addresses), ""),
+            dns_name=proxy.spec.endpoints[0].dns_name if proxy.spec.endpoints else "",
+            conditions=status.conditions,
+            links=tuple(links),
+            addresses=status.addresses,
+            refused_ports=status.refused_ports,
+            judged=digest_of(proxy.spec.gateway) if current else "",
+        )
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
 
 
 class ClusterState(Model):
@@ -30,6 +58,9 @@ class ClusterState(Model):
     proxies: dict[str, GatewayState] = {}
     routes: dict[str, tuple[Condition, ...]] = {}
     slices: tuple[str, ...] = ()
+    certificates: tuple[str, ...] = ()
+    model: int = 0
+    """The version of what the gateway understands of specs."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +72,11 @@ class Credentials:
     ca: str
     server_name: str
     """The name in the server's certificate, which need not be the URL's."""
+
+    @property
+    def account(self) -> str:
+        """The account's URL."""
+        return self.url.rpartition("/groups/")[0]
 
     def as_secret(self, name: str) -> Json:
         data = {each.name.replace("_", "-"): getattr(self, each.name) for each in fields(self)}

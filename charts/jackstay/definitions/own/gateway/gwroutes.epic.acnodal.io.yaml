@@ -51,6 +51,18 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 description: The spec of a UDPRoute, likewise.
+              grpc:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                description: The spec of a GRPCRoute, likewise.
+              tls:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                description: The spec of a TLSRoute, likewise.
+              seniority:
+                type: string
+                description: The creation time and the name of the route in its own cluster, which settle a tie as Gateway
+                  API has it.
           status:
             type: object
             properties:

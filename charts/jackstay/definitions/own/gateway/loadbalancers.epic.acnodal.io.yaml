@@ -149,6 +149,26 @@ spec:
                     type: string
                   bridge:
                     type: string
+                  announce:
+                    type: string
+                    enum:
+                    - l2
+                    - node
+                    - route
+                    - service
+                    default: route
+                  interfaces:
+                    type: array
+                    items:
+                      type: string
+                  served:
+                    type: boolean
+                    description: 'On an alt address: whether listeners are on it too.'
+                  node:
+                    type: string
+                  shared:
+                    type: string
+                    description: That node's own address, whose ports lead to this one.
                 description: An address that is this gateway's, and how nodes route to it.
                 required:
                 - address
@@ -163,11 +183,46 @@ spec:
                     type: string
                   bridge:
                     type: string
+                  announce:
+                    type: string
+                    enum:
+                    - l2
+                    - node
+                    - route
+                    - service
+                    default: route
+                  interfaces:
+                    type: array
+                    items:
+                      type: string
+                  served:
+                    type: boolean
+                    description: 'On an alt address: whether listeners are on it too.'
+                  node:
+                    type: string
+                  shared:
+                    type: string
+                    description: That node's own address, whose ports lead to this one.
                 description: An address that is this gateway's, and how nodes route to it.
                 required:
                 - address
                 - route
                 - bridge
+              addresses:
+                type: array
+                items:
+                  type: string
+                description: Where clients reach it.
+              ports:
+                type: array
+                items:
+                  type: string
+                description: Those that it holds of a node's address, such as 443/TCP.
+              refusedPorts:
+                type: object
+                additionalProperties:
+                  type: string
+                description: Those that it cannot have, each with the cause.
               tunnels:
                 type: array
                 items:

@@ -38,16 +38,14 @@ spec:
                     description: The network that the pool lies in.
                   aggregation:
                     type: string
-                    description: 'The route that nodes get for an address: `default` for the whole subnet, or a length
-                      such as /32.'
+                    description: 'The route that nodes get for an address: `default` for the whole subnet, a length, or
+                      if empty, the address.'
                   multus-bridge:
                     type: string
                     description: The bridge on each node that proxy pods are plugged into.
                     default: multus0
                 required:
                 - pool
-                - subnet
-                - aggregation
                 description: The gateways' public addresses.
               alt-pool:
                 type: object
@@ -61,17 +59,59 @@ spec:
                     description: The network that the pool lies in.
                   aggregation:
                     type: string
-                    description: 'The route that nodes get for an address: `default` for the whole subnet, or a length
-                      such as /32.'
+                    description: 'The route that nodes get for an address: `default` for the whole subnet, a length, or
+                      if empty, the address.'
                   multus-bridge:
                     type: string
                     description: The bridge on each node that proxy pods are plugged into.
                     default: multus0
                 required:
                 - pool
-                - subnet
-                - aggregation
                 description: 'A second address for each gateway: the IPv4 source of one whose public address is IPv6.'
+              announce:
+                type: string
+                enum:
+                - l2
+                - node
+                - route
+                - service
+                description: 'How traffic finds a gateway: by a route for BGP to export, by ARP and NDP, at a node''s
+                  own address, or through a Service.'
+                default: route
+              dual-stack:
+                type: boolean
+                description: Serve on the alt address too.
+              interfaces:
+                type: array
+                items:
+                  type: string
+                description: 'For l2: where to answer. If empty, on each interface whose own subnet holds the address.'
+              node:
+                type: string
+                description: 'For node: the one whose address is the pool.'
+              reserved-ports:
+                type: array
+                items:
+                  x-kubernetes-int-or-string: true
+                description: 'For node: ports, or ranges such as "8000-8099", that stay the node''s own, besides those
+                  of SSH and Kubernetes.'
+              service:
+                type: object
+                properties:
+                  type:
+                    type: string
+                    enum:
+                    - ClusterIP
+                    - LoadBalancer
+                    - NodePort
+                    default: LoadBalancer
+                  load-balancer-class:
+                    type: string
+                  annotations:
+                    type: object
+                    additionalProperties:
+                      type: string
+                description: 'For service: what each gateway gets.'
               network-attachment:
                 type: boolean
                 description: Make a NetworkAttachmentDefinition for the bridge, as EPIC does. Any pod that may use it

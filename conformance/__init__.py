@@ -1,0 +1,1 @@
+"""Runs Gateway API's conformance suite against the lab."""

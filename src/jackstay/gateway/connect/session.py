@@ -1,0 +1,83 @@
+"""Keeps one account at a remote gateway in step with this cluster.
+
+Each pass makes the gateway hold exactly what is resolved. So there are no finalizers, and what was deleted while we
+were away is cleared at the next start.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+
+from jackstay.gateway.connect.remote import Exports, Remote, RemoteError, links_of
+from jackstay.gateway.tenant_api.wire import ClusterState, Credentials
+from jackstay.gateway.tunnel.client import Link
+from jackstay.kube import KubeError
+from jackstay.kube.queue import backoff
+
+log = logging.getLogger(__name__)
+
+_OFFER_AGAIN = 10
+
+
+class Session:
+    def __init__(
+        self,
+        credentials: Credentials,
+        cluster: str,
+        exports: Callable[[ClusterState], Exports],
+        open_links: Callable[[Sequence[Link]], Awaitable[object]],
+        on_news: Callable[[ClusterState, ClusterState], object],
+    ) -> None:
+        self.credentials = credentials
+        self.state = ClusterState()
+        self.refusals: Mapping[str, str] = {}
+        self.problem: str | None = None
+        """Why the gateway cannot be used; empty if it can, and None before the first try."""
+        self.changed = asyncio.Event()
+        self._cluster = cluster
+        self._exports = exports
+        self._open_links = open_links
+        self._on_news = on_news
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            try:
+                async with Remote.open(self.credentials, self._cluster) as remote:
+                    self._hear(await remote.state())
+                    listening = asyncio.create_task(self._listen(remote))
+                    try:
+                        while True:
+                            await self._pass(remote)
+                            failures = 0
+                    finally:
+                        listening.cancel()
+            except (KubeError, RemoteError) as error:
+                log.warning("%s", error)
+                self._conclude(str(error), self.refusals)
+                await asyncio.sleep(backoff(failures := failures + 1, first=0.2, longest=10))
+
+    async def _pass(self, remote: Remote) -> None:
+        self.changed.clear()
+        exports = self._exports(self.state)
+        # First, so that a node lets an endpoint's traffic in by the time that the gateway sends it.
+        await self._open_links(links_of(self.state, exports))
+        self._conclude("", await remote.export(exports))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_OFFER_AGAIN if self.refusals else None):
+                await self.changed.wait()
+
+    async def _listen(self, remote: Remote) -> None:
+        async for state in remote.states():
+            self._hear(state)
+
+    def _hear(self, state: ClusterState) -> None:
+        before, self.state = self.state, state
+        self.changed.set()
+        self._on_news(before, state)
+
+    def _conclude(self, problem: str, refusals: Mapping[str, str]) -> None:
+        if (problem, refusals) != (self.problem, self.refusals):
+            self.problem, self.refusals = problem, refusals
+            self._on_news(ClusterState(), self.state)

@@ -1,0 +1,85 @@
+"""A GWProxy's conditions: whether it has what it asks for, whether it serves, and whether its tunnels are up."""
+
+from collections.abc import Set
+
+from jackstay.gateway.api import GWProxy
+from jackstay.gateway.manager.projection import Projection
+from jackstay.gateway.manager.templating import Templating
+from jackstay.gateway.manager.xds import verdict_of
+from jackstay.gateway.model.remotes import Peer
+from jackstay.gateway.model.workloads import ANNOUNCED, PLUGGED, Workloads
+from jackstay.gateway.tunnel.pings import PORT
+from jackstay.kube import Blocked, Cluster, Condition, InvalidField
+from jackstay.net.addresses import parse_address
+
+
+class Health:
+    def __init__(self, cluster: Cluster, workloads: Workloads, projection: Projection, templating: Templating) -> None:
+        self._cluster = cluster
+        self._workloads = workloads
+        self._projection = projection
+        self._templating = templating
+
+    def conditions_of(self, proxy: GWProxy, peers: Set[Peer]) -> tuple[Condition, ...]:
+        return self._accepted(proxy), self._programmed(proxy), _connected(proxy, peers)
+
+    def _accepted(self, proxy: GWProxy) -> Condition:
+        faults: list[Blocked] = [
+            *self._projection.listening_of(proxy.key).faults,
+            *filter(None, [self._templating.faults.get(proxy.key)]),
+        ]
+        if proxy.status.public and not _is_same(proxy.spec.public_address, proxy.status.public.outward):
+            faults.append(InvalidField("spec.public-address", f"cannot change; it stays {proxy.status.public.outward}"))
+        if not faults and (refused := proxy.status.refused_ports):
+            self._cluster.events.warning(proxy, "PortUnavailable", message := "; ".join(refused.values()))
+            return Condition.of(proxy, "Accepted", False, "PortUnavailable", message)
+        if not faults:
+            return Condition.of(proxy, "Accepted", True, "Accepted", "it has its address")
+        self._cluster.events.warning(proxy, "InvalidSpec", message := "; ".join(map(str, faults)))
+        return Condition.of(proxy, "Accepted", False, "InvalidSpec", message)
+
+    def _programmed(self, proxy: GWProxy) -> Condition:
+        snapshot, pods = self._templating.snapshot_for(proxy), self._workloads.pods_of(proxy)
+        verdicts = [verdict_of(pod) for pod in pods if pod.has("Ready") and pod.has(ANNOUNCED) and not pod.deleting]
+        if refusal := next((each.refused for each in map(verdict_of, pods) if each and each.refused), None):
+            self._cluster.events.warning(proxy, "Refused", f"Envoy refused {refusal}")
+            reason, message = "Refused", f"Envoy refused {refusal}"
+        elif (config := self._projection.config_of(proxy.key)) and config.chain.closed:
+            reason, message = "Closed", "a plugin that guards it cannot be applied; see the AmeshPluginConfig objects"
+        elif not verdicts:
+            unplugged = [
+                pod for pod in pods if pod.spec.node_name and not pod.has(ANNOUNCED if pod.has("Ready") else PLUGGED)
+            ]
+            waits = f"; {unplugged[0].name} waits for the agent on {unplugged[0].spec.node_name}" if unplugged else ""
+            reason, message = "NoReadyProxy", f"no proxy pod is ready{waits}"
+        elif not proxy.status.addresses:
+            reason, message = "NoAddress", "its Service has no address yet"
+        elif proxy.status.refused_ports and not proxy.status.ports:
+            reason, message = "PortUnavailable", "; ".join(proxy.status.refused_ports.values())
+        elif not (snapshot and self._projection.listening_of(proxy.key).listeners):
+            reason, message = "NoListeners", "it has no valid listener"
+        elif not all(each and each.listeners == snapshot.listeners_version for each in verdicts):
+            reason, message = "Pending", "Envoy has not yet taken the latest listeners"
+        else:
+            reason, message = "Programmed", f"{len(verdicts)} of {proxy.spec.envoy_replica_count} proxies serve it"
+        return Condition.of(proxy, "Programmed", reason == "Programmed", reason, message)
+
+
+def _connected(proxy: GWProxy, peers: Set[Peer]) -> Condition:
+    status = proxy.status
+    silent = peers - {Peer.of(each) for each in status.tunnels if str(each.id) in status.live_tunnels}
+    if peers and not status.ipv4:
+        return Condition.of(
+            proxy, "Connected", False, "NoAltAddress", "tunnels carry IPv4; give its ServicePrefix an alt-pool"
+        )
+    if silent:
+        nodes = ", ".join(sorted(f"{peer.cluster} {peer.node}".strip() for peer in silent)[:5])
+        return Condition.of(proxy, "Connected", False, "NoPings", f"no pings arrive on UDP port {PORT} from {nodes}")
+    return Condition.of(proxy, "Connected", True, "Connected", f"tunnels are up to {len(peers)} nodes")
+
+
+def _is_same(text: str, address: str) -> bool:
+    try:
+        return parse_address(text) == parse_address(address)
+    except ValueError:
+        return False

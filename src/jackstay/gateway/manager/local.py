@@ -1,0 +1,283 @@
+"""Serves this cluster's own Gateways, and the Services of our class.
+
+Routes go from the resolver straight into Envoy's configuration, on every replica, with no write in between. Only the
+address and the pods need a record that we alone write, and a GWProxy that the Gateway owns is that record.
+"""
+
+import sys
+from collections.abc import Collection, Iterator, Mapping
+
+from jackstay.gateway.api import (
+    DEFAULT_PREFIX,
+    HOME,
+    OWNING_PREFIX,
+    Account,
+    AccountSpec,
+    GWProxy,
+    LBServiceGroup,
+    ProxySpec,
+    ServicePrefix,
+)
+from jackstay.gateway.manager.addresses import AddressLedger
+from jackstay.gateway.manager.projection import Projection
+from jackstay.gateway.manager.tenancy import Parents, Tenancy
+from jackstay.gateway.model import specs
+from jackstay.gateway.model.certificates import TlsSecret
+from jackstay.gateway.model.listeners import Listening, listeners_in
+from jackstay.gateway.model.pools import pools_of
+from jackstay.gateway.model.resolve import objection_to
+from jackstay.gateway.model.workloads import is_local
+from jackstay.gateway.resolver import features
+from jackstay.gateway.resolver.backends import INVALID, ServicePort
+from jackstay.gateway.resolver.flow import Ref
+from jackstay.gateway.resolver.fronts import Front, parameters_of
+from jackstay.gateway.resolver.kinds import GROUP, EndpointSlice, Gateway, Open, Service
+from jackstay.gateway.resolver.live import Resolver, service_of
+from jackstay.gateway.resolver.reporter import Reporter
+from jackstay.gateway.resolver.routes import Resolved
+from jackstay.gateway.resolver.status import Standing
+from jackstay.gateway.resolver.view import Fault
+from jackstay.gateway.routing.model import ANY_HOST, Backend, Endpoint, Listener, Route
+from jackstay.gateway.settings import Settings
+from jackstay.gateway.tenant_api.wire import GatewayState, digest_of
+from jackstay.kube import Blocked, Cache, Json, Key, Part
+from jackstay.kube.model import as_json
+from jackstay.net.addresses import parse_address
+
+CONTROLLER = "jackstay.dev/gateway"
+REPLICAS = "jackstay.dev/replicas"
+
+_LONGEST_NAME = 55  # With its prefix, it must fit the name of a Service.
+_UNLIMITED = Account(spec=AccountSpec(proxy_limit=sys.maxsize, backends="Direct"))
+
+
+class LocalGateways:
+    name = "gateway"
+    features: Collection[str] = features.AT_HOME
+    tunnelled = False
+
+    def __init__(
+        self,
+        part: Part,
+        settings: Settings,
+        secrets: Cache[TlsSecret],
+        tenancy: Tenancy,
+        projection: Projection,
+        ledger: AddressLedger,
+    ) -> None:
+        self._cluster = part.cluster
+        self._prefixes = tenancy.prefixes
+        self._projection = projection
+        self._ledger = ledger
+        self._proxies = proxies = part.cluster.cache(GWProxy)
+        self._resolver = resolver = Resolver(
+            part.cluster, [CONTROLLER], secrets, load_balancers=settings.load_balancers
+        )
+        self._reporter = Reporter(part, resolver, self)
+        self._listeners: dict[Ref, Mapping[str, Listener]] = {}
+        tenancy.of_local = self._parents_of
+        projection.fill_local, projection.local_endpoints = self._fill, self._endpoints
+
+        self._controllers = {
+            kind: part.control(cache, self._reconcile, name=f"proxies-of-{cache.kind.api.plural}").owns(proxies)
+            for kind, cache in resolver.fronts.sources.items()
+        }
+        resolver.fronts.listeners.append(self._front_changed)
+        resolver.routes.listeners.append(self._route_changed)
+        resolver.services.listen(self._endpoints_changed)
+        resolver.slices.listen(self._endpoints_changed)
+        proxies.listen(self._proxy_changed)
+        tenancy.prefixes.listen(self._prefix_changed)
+        part.serve(resolver.running)
+
+    def class_fault(self, gateway_class: Open) -> Fault | None:
+        try:
+            if parameters := parameters_of(gateway_class):
+                self._prefix_for(parameters)
+        except Blocked as error:
+            return Fault("InvalidParameters", str(error))
+        return None
+
+    def standing_of(self, front: Front) -> Standing:
+        if proxy := self._proxy_of(front):
+            state = GatewayState.of(proxy)
+            return Standing.of(front, state, current=state.judged == digest_of(_gateway_spec(front)))
+        try:
+            self._wanted(front)
+        except Blocked as error:
+            return Standing(Fault.of(error))
+        other = self._proxies.get(proxy_key(front.ref))
+        waits = f"the GWProxy {other.name}, whose name it needs, is another's" if other else "it has no address yet"
+        return Standing(Fault("Pending", waits))
+
+    def refusal_of(self, route: Resolved) -> Fault | None:
+        return None
+
+    def _proxy_of(self, front: Front) -> GWProxy | None:
+        proxy = self._proxies.get(proxy_key(front.ref))
+        return proxy if proxy and not proxy.deleting and self._front_of(proxy) is front else None
+
+    def _front_of(self, proxy: GWProxy) -> Front | None:
+        """An owner reference alone proves nothing, since anyone who may create a GWProxy can write one."""
+        owner = proxy.controller
+        front = owner and self._resolver.fronts.get(Ref(owner.kind, proxy.namespace, owner.name))
+        return (
+            front if owner and front and (front.metadata.uid, proxy_key(front.ref)) == (owner.uid, proxy.key) else None
+        )
+
+    def _prefix_for(self, parameters: specs.Reference | None) -> ServicePrefix:
+        if parameters and (parameters.kind, parameters.namespace or HOME) != ("ServicePrefix", HOME):
+            raise Blocked(
+                f"parametersRef must name a ServicePrefix of the namespace {HOME}", reason="AddressNotAssigned"
+            )
+        if not (prefix := self._prefixes.get(key := Key(HOME, parameters.name if parameters else DEFAULT_PREFIX))):
+            raise Blocked(f"the ServicePrefix {key} does not exist", reason="AddressNotAssigned")
+        return prefix
+
+    def _parents_of(self, proxy: GWProxy) -> Parents:
+        if not (front := self._front_of(proxy)):
+            raise Blocked("its owner is not a Gateway or a Service of our class", reason="NoOwner")
+        return Parents(LBServiceGroup(), _UNLIMITED, self._prefix_for(front.parameters))
+
+    def _wanted(self, front: Front) -> tuple[ServicePrefix, Json]:
+        """Return its prefix, and the addresses that it asks for as fields of a proxy."""
+        prefix, asked = self._prefix_for(front.parameters), {}
+        try:
+            pools = dict(zip(("public_address", "alt_address"), pools_of(prefix), strict=True))
+        except Blocked as fault:
+            raise Blocked(
+                f"the ServicePrefix {prefix.name} is invalid: {fault}", reason="AddressNotAssigned"
+            ) from fault
+        for text in front.addresses:
+            fitting = (
+                field
+                for field, pool in pools.items()
+                if pool and (text == pool.shared if pool.shared else parse_address(text) in pool)
+            )
+            if not (field := next(fitting, None)):
+                raise Blocked(f"{text} is not in the ServicePrefix {prefix.name}", reason="AddressNotUsable")
+            asked[field] = text
+        return prefix, asked
+
+    async def _reconcile(self, subject: Gateway | Service) -> None:
+        front, proxy = self._resolver.fronts.get(Ref.of(subject)), self._proxies.get(proxy_key(Ref.of(subject)))
+        if proxy and (proxy.deleting or proxy.controller != subject.as_owner()):
+            return
+        if not front:
+            # A class that is missing may come back, and the address should then be the same.
+            named = isinstance(subject, Gateway) and Key("", str(subject.spec.get("gatewayClassName")))
+            if proxy and not (named and not subject.deleting and not self._resolver.classes.get(named)):
+                await self._cluster.delete(proxy)
+            return
+        count = front.metadata.annotations.get(REPLICAS, "")
+        replicas = min(int(count), 16) if count.isascii() and count.isdigit() and int(count) else 1
+        fields: Json = {"gateway": _gateway_spec(front), "envoy_replica_count": replicas, "envoy_template": None}
+        try:
+            prefix, asked = self._wanted(front)
+        except Blocked:  # Its status tells why. A proxy that it has goes on.
+            prefix, asked = None, {}
+        if not proxy:
+            if prefix and front.wants_an_address:
+                metadata = subject.child(proxy_key(front.ref).name, labels={OWNING_PREFIX: prefix.name})
+                await self._cluster.create(GWProxy(metadata=metadata, spec=ProxySpec(**fields, **asked)))
+        elif not proxy.status.public:
+            unasked = {"public_address": "", "alt_address": ""} if _is_refused(proxy) else {}
+            await self._cluster.change(proxy, proxy.replace(spec=proxy.spec.replace(**fields, **(unasked | asked))))
+        elif (moves := set(asked.values()) - {each.outward for each in proxy.status.grants}) and all(
+            self._ledger.is_free(parse_address(each)) for each in moves
+        ):
+            await self._cluster.delete(proxy)  # A grant cannot change, so the next pass makes another.
+        else:
+            await self._cluster.change(proxy, proxy.replace(spec=proxy.spec.replace(**fields)))
+
+    def _fill(self, proxy: GWProxy) -> None:
+        if not (front := self._front_of(proxy)):
+            self._projection.install(proxy, Listening([], []), [])
+            return
+        listening = listeners_in(front.spec, lambda reference: str(Key(reference.namespace, reference.name)))
+        self._listeners[front.ref] = {each.name: each for each in listening.listeners}
+        resolved = filter(None, map(self._resolver.routes.get, self._resolver.routes_of.get(front.ref, ())))
+        self._projection.install(
+            proxy, listening, (route for each in resolved for route in self._routes(each, front.ref))
+        )
+
+    def _routes(self, resolved: Resolved, front: Ref) -> Iterator[Route]:
+        served = self._listeners.get(front, {})
+        for binding in resolved.bindings:
+            if listeners := frozenset(filter(None, map(served.get, binding.listeners.get(front, ())))):
+                hostnames = binding.spec.hostnames or (ANY_HOST,)
+                yield Route(binding.name, listeners, binding.rules, hostnames, resolved.seniority, exclusive=True)
+
+    def _endpoints(self, backend: Backend) -> Collection[Endpoint] | None:
+        if backend.name == INVALID:
+            return None
+        targets = self._resolver.targets_of(ServicePort.named(backend.name))
+        # A pod of a dual-stack Service is in a slice of each family, and would get two shares.
+        families = {each.address_type for each, _ in targets if each.endpoints}
+        return {
+            Endpoint(endpoint.addresses[0], port.port)
+            for each, port in targets
+            if each.address_type == min(families, default="")
+            for endpoint in each.endpoints or ()
+            if endpoint.addresses and endpoint.conditions.get("ready", True) and not objection_to(endpoint.addresses[0])
+        }
+
+    def _front_changed(self, ref: Ref, *_: Front | None) -> None:
+        self._listeners.pop(ref, None)
+        if (proxy := self._proxies.get(proxy_key(ref))) and is_local(proxy):
+            self._fill(proxy)
+        self._controllers[ref.kind].wake(ref.key)
+
+    def _route_changed(self, _: Ref, old: Resolved | None, new: Resolved | None) -> None:
+        bindings = [binding for each in (old, new) if each for binding in each.bindings]
+        for front in {front for binding in bindings for front in binding.listeners} & self._listeners.keys():
+            if config := self._projection.config_of(proxy_key(front)):
+                wanted = {route.name: route for route in self._routes(new, front)} if new else {}
+                for name in {binding.name for binding in bindings}:
+                    config.set_route(name, wanted.get(name))
+
+    def _endpoints_changed(self, old: Service | EndpointSlice | None, new: Service | EndpointSlice | None) -> None:
+        for key in {service_of(each) if isinstance(each, EndpointSlice) else each.key for each in (old, new) if each}:
+            service = self._resolver.services.get(key)
+            names = [ServicePort.of(service, port).name for port in service.spec.ports] if service else []
+            for front in self._resolver.fronts_before.get(key, ()):
+                if front in self._listeners and (config := self._projection.config_of(proxy_key(front))):
+                    config.refresh_endpoints(names)
+
+    def _proxy_changed(self, old: GWProxy | None, new: GWProxy | None) -> None:
+        if old and not new:  # Another may have waited for its name or its address.
+            self._listeners = {ref: each for ref, each in self._listeners.items() if proxy_key(ref) != old.key}
+            self._wake_all()
+        elif new and (front := self._front_of(new)):
+            self._reporter.wake(front.ref)
+
+    def _prefix_changed(self, old: ServicePrefix | None, new: ServicePrefix | None) -> None:
+        if (old and old.spec) != (new and new.spec):
+            self._wake_all()
+
+    def _wake_all(self) -> None:
+        self._reporter.wake_classes()
+        for front in self._resolver.fronts:
+            self._controllers[front.ref.kind].wake(front.ref.key)
+            self._reporter.wake(front.ref)
+
+
+def proxy_key(front: Ref) -> Key:
+    name = front.name if front.kind == "Gateway" else f"service-{front.name}"
+    return Key(
+        front.namespace, name if len(name) <= _LONGEST_NAME else f"{name[:45].rstrip('.-')}-{digest_of(name)[:8]}"
+    )
+
+
+def _gateway_spec(front: Front) -> Json:
+    """For people to read, and so that an edit raises the proxy's generation. Envoy is never configured from it."""
+    named = (
+        {f"{GROUP}/gateway-name": front.ref.name} if front.ref.kind == "Gateway" and len(front.ref.name) < 64 else {}
+    )
+    infrastructure = front.infrastructure.replace(labels=front.infrastructure.labels | named, parameters_ref=None)
+    return {**as_json(front.spec), "infrastructure": as_json(infrastructure)}
+
+
+def _is_refused(proxy: GWProxy) -> bool:
+    """Otherwise the addresses in its spec may be those that it is being granted."""
+    return any(each.reason in ("AddressInUse", "InvalidSpec") for each in proxy.status.conditions)

@@ -1,0 +1,62 @@
+"""The Service in front of a gateway whose prefix has `announce: service`, so that another load balancer can stay."""
+
+from collections.abc import Iterable
+
+from jackstay.gateway.api import GWProxy, ServicePrefix
+from jackstay.gateway.model.workloads import GATEWAY, marks_of, workload_name
+from jackstay.gateway.routing.model import Listener
+from jackstay.kube import Api, Blocked, Cluster, Json, Key, Resource
+
+
+class _Service(Resource):
+    api = Api("v1", "Service", "services")
+
+    spec: Json = {}
+    status: Json = {}
+
+
+class FrontServices:
+    def __init__(self, cluster: Cluster, *, enabled: bool) -> None:
+        self._cluster = cluster
+        self.cache = cluster.cache(_Service, labels=GATEWAY) if enabled else None
+
+    def addresses_of(self, proxy: GWProxy) -> list[str]:
+        if self.cache is None:
+            raise Blocked("`announce: service` needs a manager with --gateway-api", reason="InvalidPrefix")
+        if not (service := self._of(proxy)):
+            return []
+        if service.spec["type"] != "LoadBalancer":
+            return list(service.spec["clusterIPs"])
+        return [
+            each.get("ip") or each["hostname"] for each in service.status.get("loadBalancer", {}).get("ingress", ())
+        ]
+
+    async def ensure(self, proxy: GWProxy, prefix: ServicePrefix, listeners: Iterable[Listener]) -> None:
+        if not (proxy.status.public and proxy.status.public.announce == "service"):
+            if stale := self._of(proxy):
+                await self._cluster.delete(stale)
+            return
+        ports = sorted({(each.port, "UDP" if each.udp else "TCP") for each in listeners})
+        if not ports:  # A Service must have one. That which there is keeps its address meanwhile.
+            return
+        template, (labels, annotations) = prefix.spec.service, marks_of(proxy)
+        spec: Json = {
+            "type": template.type,
+            "selector": {GATEWAY: proxy.name},
+            "ports": [{"name": f"{kind}-{port}".lower(), "port": port, "protocol": kind} for port, kind in ports],
+        }
+        if template.type == "LoadBalancer":
+            spec["externalTrafficPolicy"] = "Local"  # It keeps the client's address.
+            spec |= {"loadBalancerClass": template.load_balancer_class} if template.load_balancer_class else {}
+        metadata = proxy.child(_name_of(proxy), labels=labels).replace(annotations=annotations | template.annotations)
+        if not self._of(proxy) and await self._cluster.get(_Service, Key(proxy.namespace, metadata.name)):
+            raise Blocked(f"the Service {metadata.name}, which it needs, is another's", reason="NameInUse")
+        await self._cluster.ensure(_Service(metadata=metadata, spec=spec))
+
+    def _of(self, proxy: GWProxy) -> _Service | None:
+        found = None if self.cache is None else self.cache.get(Key(proxy.namespace, _name_of(proxy)))
+        return found if found and found.controller == proxy.as_owner() else None
+
+
+def _name_of(proxy: GWProxy) -> str:
+    return workload_name(proxy).replace(".", "-")[:63].rstrip("-")

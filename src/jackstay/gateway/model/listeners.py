@@ -1,0 +1,100 @@
+"""Turns the listeners of a gateway's spec into those of the routing model. No I/O."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, get_args
+
+from jackstay.gateway.api import GWProxy
+from jackstay.gateway.envoy.bootstrap import ADMIN_PORT, PROBE_PORT
+from jackstay.gateway.model import specs
+from jackstay.gateway.model.certificates import authorities_in
+from jackstay.gateway.routing.model import ANY_HOST, ClientValidation, Listener, Options, Protocol
+from jackstay.kube import InvalidField
+from jackstay.net.addresses import parse_network
+
+PROTOCOLS: tuple[Protocol, ...] = get_args(Protocol)
+OWN_PORTS = (ADMIN_PORT, PROBE_PORT)
+
+FindSecret = Callable[[specs.Reference], str]
+"""Gives the name by which a certificate is served, or raises ValueError."""
+
+_TEMPLATED: dict[str, Protocol] = {"HTTP": "HTTP", "HTTPS": "HTTP", "TLS": "TCP", "TCP": "TCP", "UDP": "UDP"}
+
+
+class Listening(NamedTuple):
+    """The listeners that can be served, and what is wrong with the others."""
+
+    listeners: list[Listener]
+    faults: list[InvalidField]
+    options: Options = Options()
+
+
+def listeners_of(proxy: GWProxy, find: FindSecret = lambda reference: reference.name) -> Listening:
+    try:
+        spec = specs.read(proxy.spec.gateway, specs.GatewaySpec, "spec.gateway")
+    except InvalidField as fault:
+        return Listening([], [fault])
+    if not spec.listeners:
+        if not (ports := [each.port for each in proxy.spec.public_ports if 0 < each.port < 65536]):
+            return Listening([], [InvalidField("spec.gateway.listeners", "is empty, and so is spec.public-ports")])
+        spec = spec.replace(listeners=(specs.ListenerSpec(name="compatibility", port=ports[0], protocol="HTTP"),))
+    return listeners_in(spec, find, templated=bool(proxy.spec.envoy_template))
+
+
+def listeners_in(spec: specs.GatewaySpec, find: FindSecret, *, templated: bool = False) -> Listening:
+    try:
+        sources = tuple(str(parse_network(each.strip())) for each in spec.allowed_sources)
+    except ValueError as error:
+        return Listening([], [InvalidField("spec.gateway.allowedSources", str(error))])
+    listening = Listening([], [], Options(access_log=spec.access_log, allowed_sources=sources))
+    for position, stated in enumerate(spec.listeners or ()):
+        try:
+            listener = _listener(stated, spec, find, templated=templated)
+            if rival := None if templated else next(rivals_of(listener, listening.listeners), None):
+                raise InvalidField("port", f"the listener {rival.name} has {stated.port} already")
+            listening.listeners.append(listener)
+        except InvalidField as fault:
+            listening.faults.append(InvalidField(f"spec.gateway.listeners[{position}].{fault.field}", fault.problem))
+    try:
+        own = find(spec.client_certificate) if spec.client_certificate else None
+    except ValueError as error:
+        listening.faults.append(InvalidField("spec.gateway.clientCertificate", str(error)))
+        return listening
+    return listening._replace(options=listening.options._replace(client_certificate=own))
+
+
+def rivals_of(listener: Listener, others: Iterable[Listener]) -> Iterator[Listener]:
+    """Yield those that a connection could not be told apart from it by."""
+    for other in others:
+        if (other.port, other.udp) == (listener.port, listener.udp) and (
+            other.hostname == listener.hostname or not can_share(other.protocol, listener.protocol)
+        ):
+            yield other
+
+
+def can_share(*protocols: str) -> bool:
+    """Whether listeners of these protocols can have one port, given different hostnames."""
+    return set(protocols) <= {"HTTP"} or set(protocols) <= {"HTTPS", "TLS"}
+
+
+def _listener(spec: specs.ListenerSpec, whole: specs.GatewaySpec, find: FindSecret, *, templated: bool) -> Listener:
+    if spec.protocol not in PROTOCOLS:
+        raise InvalidField("protocol", f"{spec.protocol} is not one of {', '.join(PROTOCOLS)}")
+    if spec.port in OWN_PORTS:
+        raise InvalidField("port", f"{spec.port} is the proxy's own")
+    protocol, hostname, tls = spec.protocol, spec.hostname or ANY_HOST, spec.tls or specs.ListenerTls()
+    if templated:
+        return Listener(spec.name, spec.port, _TEMPLATED[protocol], hostname, protocol)
+    if protocol in ("TCP", "UDP"):
+        return Listener(spec.name, spec.port, protocol)
+    if protocol == "HTTP" or (protocol, tls.mode) == ("TLS", "Passthrough"):
+        return Listener(spec.name, spec.port, protocol, hostname)
+    try:
+        if "frontend" in whole.tls:
+            raise ValueError("the gateway's tls.frontend is read only on a Gateway; state tls.clients here")
+        if not (certificates := tuple(dict.fromkeys(map(find, tls.certificate_refs)))):
+            raise ValueError("has no certificateRefs")
+        stated = tls.clients
+        clients = ClientValidation(authorities_in(stated.authorities), stated.optional) if stated else None
+    except ValueError as error:
+        raise InvalidField("tls", str(error)) from error
+    return Listener(spec.name, spec.port, protocol, hostname, certificates=certificates, clients=clients)

@@ -1,0 +1,116 @@
+"""From a route's reference to a Service: which port, how to speak to it, and its endpoints."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from jackstay.gateway.api import Port
+from jackstay.gateway.model import specs
+from jackstay.gateway.resolver import stated
+from jackstay.gateway.resolver.kinds import BackendTLSPolicy, EndpointSlice, Service
+from jackstay.gateway.resolver.view import Fault, View, bundle_of, items, seniority
+from jackstay.kube import Blocked, InvalidField, Key
+
+PROXY_PROTOCOL = "jackstay.dev/proxy-protocol"
+INVALID = "invalid"
+"""The name of a backend that cannot be used. It has no endpoints, so its share of the requests is answered 500."""
+
+
+class ServicePort(NamedTuple):
+    service: Key
+    port: int
+    protocol: str
+    uid: str
+    """The start of the Service's, since two clusters of one account may both have the name."""
+
+    @classmethod
+    def of(cls, service: Service, port: Port) -> "ServicePort":
+        return cls(service.key, port.port, port.protocol, service.metadata.uid[:13])
+
+    @classmethod
+    def named(cls, name: str) -> "ServicePort":
+        namespace, service, protocol, port, uid = name.split(".")
+        return cls(Key(namespace, service), int(port), protocol.upper(), uid)
+
+    @property
+    def name(self) -> str:
+        return ".".join([*self.service, self.protocol.lower(), str(self.port), self.uid])
+
+    def targets_in(self, service: Service | None, slices: Iterable[EndpointSlice]) -> list[tuple[EndpointSlice, Port]]:
+        """Return each slice with the pods' port that this one stands for."""
+        ports = service.spec.ports if service else ()
+        own = [(each.name, each.protocol) for each in ports if (each.port, each.protocol) == (self.port, self.protocol)]
+        return [
+            (each, port)
+            for each in slices
+            for port in each.ports or ()
+            if (port.name, port.protocol) in own and port.port and each.address_type != "FQDN"
+        ]
+
+
+class PolicyVerdict(NamedTuple):
+    generation: int
+    services: frozenset[Key]
+    tls: specs.UpstreamTls | None
+    accepted: Fault | None
+    references: Fault | None
+
+
+def port_of(key: Key, number: int | None, protocol: str, view: View) -> tuple[Service, Port]:
+    if not (service := view.service(key)):
+        raise Blocked(f"the Service {key} does not exist", reason="BackendNotFound")
+    if service.spec.type == "ExternalName":
+        raise Blocked(f"the Service {key} is an ExternalName, which has no endpoints", reason="InvalidKind")
+    for port in service.spec.ports:
+        if (port.port, port.protocol) == (number, protocol):
+            return service, port
+    raise Blocked(f"the Service {key} has no {protocol} port {number}", reason="BackendNotFound")
+
+
+def upstream_of(service: Service, port: Port, kind: str, view: View, *, decrypted: bool) -> specs.Upstream:
+    """`decrypted` tells whether the gateway sees this traffic in clear, and so can put TLS of its own around it."""
+    version = service.metadata.annotations.get(PROXY_PROTOCOL) if kind in ("tcp", "tls") else None
+    if version not in (None, "v1", "v2"):
+        raise Blocked(f"{PROXY_PROTOCOL} on the Service {service.key} must be v1 or v2", reason="UnsupportedProtocol")
+    upstream = specs.Upstream(http2=kind == "http" and port.app_protocol == "kubernetes.io/h2c")
+    policy = _winner(service.key, port.name, view) or _winner(service.key, None, view) if decrypted else None
+    if policy and not (tls := judge_policy(policy, view).tls):
+        raise Blocked(f"the BackendTLSPolicy {policy.key} is not valid", reason="InvalidBackendTLSPolicy")
+    return upstream.replace(tls=tls if policy else None, proxy_protocol=version)
+
+
+def judge_policy(policy: BackendTLSPolicy, view: View) -> PolicyVerdict:
+    verdict = PolicyVerdict(policy.metadata.generation, frozenset(services_of(policy)), None, None, None)
+    try:
+        spec = specs.read(policy.spec, stated.Policy, "spec").validation
+        if spec.well_known not in ("", "System"):
+            raise InvalidField("spec.validation.wellKnownCACertificates", "can only be System")
+    except InvalidField as fault:
+        return verdict._replace(accepted=Fault("Invalid", str(fault)))
+    pem, broken = bundle_of(policy, spec.ca_certificate_refs, view, wrong_kind="InvalidKind")
+    if not (pem or spec.well_known):
+        return verdict._replace(accepted=Fault("NoValidCACertificate", "no authority can be used"), references=broken)
+    winners = (_winner(Key(policy.namespace, each.name), each.section_name, view) for each in _targets(policy))
+    rival = next((each for each in winners if each and each.key != policy.key), None)
+    return verdict._replace(
+        tls=specs.UpstreamTls(hostname=spec.hostname, authorities=pem, subject_alt_names=spec.subject_alt_names),
+        accepted=Fault("Conflicted", f"the older policy {rival.name} has the same target") if rival else None,
+        references=broken,
+    )
+
+
+def services_of(policy: BackendTLSPolicy) -> list[Key]:
+    return [Key(policy.namespace, each.name) for each in _targets(policy)]
+
+
+def _targets(policy: BackendTLSPolicy) -> list[stated.Section]:
+    targets = items(policy.spec.get("targetRefs"), stated.Section)
+    return [each for each in targets if not each.group and each.kind == "Service"]
+
+
+def _winner(service: Key, section: str | None, view: View) -> BackendTLSPolicy | None:
+    rivals = (
+        policy
+        for policy in view.policies_of(service)
+        if any((each.name, each.section_name) == (service.name, section) for each in _targets(policy))
+    )
+    return min(rivals, key=seniority, default=None)

@@ -1,0 +1,168 @@
+"""A front is what asks for an address and for listeners on it: a Gateway, or a Service of our class."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from jackstay.gateway.model import specs
+from jackstay.gateway.resolver import stated
+from jackstay.gateway.resolver.flow import Ref
+from jackstay.gateway.resolver.kinds import GROUP, Gateway, ListenerSet, Open, Service
+from jackstay.gateway.resolver.sections import Section, certificate_named, objection_to, section_of, with_conflicts
+from jackstay.gateway.resolver.view import Fault, View, admits, items, seniority
+from jackstay.kube import Blocked, InvalidField, Key, Metadata, Resource
+from jackstay.net.addresses import parse_address
+
+SERVICE_CLASS = "jackstay.dev/gateway"
+ACCESS_LOG = "jackstay.dev/access-log"
+PREFIX = "jackstay.dev/prefix"
+
+
+@dataclass(frozen=True)
+class Front:
+    ref: Ref
+    metadata: Metadata
+    controller: str = ""
+    parameters: specs.Reference | None = None
+    """Its class's."""
+    sections: tuple[Section, ...] = ()
+    sets: Mapping[Ref, Fault | None] = field(default_factory=dict)
+    """The ListenerSets that name it, each with why it is turned away."""
+    addresses: tuple[str, ...] = ()
+    options: specs.GatewaySpec = field(default_factory=specs.GatewaySpec)
+    infrastructure: stated.Infrastructure = field(default_factory=stated.Infrastructure)
+    accepted: Fault | None = None
+    references: Fault | None = None
+    unusable: Fault | None = None
+    """What is wrong with the addresses that it asks for."""
+
+    @property
+    def spec(self) -> specs.GatewaySpec:
+        """What the gateway is to serve."""
+        served = () if self.accepted else tuple(each.spec for each in self.sections if not each.fault)
+        return self.options.replace(listeners=served)
+
+    @property
+    def wants_an_address(self) -> bool:
+        """It does while its certificate is missing too, since issuing that may need the address."""
+        return not (self.accepted or self.unusable)
+
+
+class Parent(NamedTuple):
+    """A Gateway or a ListenerSet, as routes see it."""
+
+    front: Ref
+    controller: str
+    sections: tuple[Section, ...]
+
+
+def of_gateway(gateway: Gateway, view: View) -> Front | None:
+    found = view.gateway_class(Key("", str(gateway.spec.get("gatewayClassName"))))
+    if not found or (controller := found.spec.get("controllerName")) not in view.controllers:
+        return None
+    front = Front(Ref.of(gateway), _essence(gateway), str(controller), parameters_of(found), options=_options(gateway))
+    try:
+        spec = specs.read(gateway.spec, stated.Gateway, "spec")
+    except InvalidField as fault:
+        return replace(front, accepted=Fault("Invalid", str(fault)))
+    front = _with_sections(replace(front, infrastructure=spec.infrastructure), gateway, spec, view)
+    if reference := spec.tls.backend.client_certificate_ref:
+        try:
+            own = certificate_named(gateway, reference, view, reason="InvalidClientCertificateRef")
+            front = replace(front, options=front.options.replace(client_certificate=own))
+        except Blocked as error:
+            front = replace(front, references=Fault.of(error))
+    return _with_addresses(
+        replace(front, accepted=_objection(spec, front.sections)), (each.value for each in spec.addresses)
+    )
+
+
+def of_service(service: Service) -> Front | None:
+    if (service.spec.type, service.spec.load_balancer_class) != ("LoadBalancer", SERVICE_CLASS):
+        return None
+    ref, ranges = Ref.of(service), service.spec.load_balancer_source_ranges
+    sections = []
+    for port in service.spec.ports:
+        spec = specs.ListenerSpec(name=f"{port.protocol}-{port.port}".lower(), port=port.port, protocol=port.protocol)
+        unguarded = Fault("UnsupportedProtocol", "loadBalancerSourceRanges cannot be applied to UDP, so it is closed")
+        sections.append(
+            Section(
+                ref, spec.name, spec, accepted=unguarded if ranges and port.protocol == "UDP" else objection_to(spec)
+            )
+        )
+    prefix = service.metadata.annotations.get(PREFIX)
+    front = Front(
+        ref,
+        _essence(service),
+        parameters=specs.Reference(kind="ServicePrefix", name=prefix) if prefix else None,
+        sections=tuple(sections),
+        options=_options(service).replace(allowed_sources=ranges),
+    )
+    return _with_addresses(front, [service.spec.load_balancer_ip])
+
+
+def parameters_of(gateway_class: Open) -> specs.Reference | None:
+    return next(iter(items([gateway_class.spec.get("parametersRef")], specs.Reference)), None)
+
+
+def gateway_named_by(listener_set: ListenerSet) -> list[Key]:
+    references = items([listener_set.spec.get("parentRef")], specs.Reference)
+    return [
+        Key(each.namespace or listener_set.namespace, each.name)
+        for each in references
+        if each.group in (None, GROUP) and each.kind in (None, "Gateway")
+    ]
+
+
+def parent_in(front: Front | None, ref: Ref) -> Parent | None:
+    if not front:
+        return None
+    return Parent(front.ref, front.controller, tuple(each for each in front.sections if each.owner == ref))
+
+
+def _with_sections(front: Front, gateway: Gateway, spec: stated.Gateway, view: View) -> Front:
+    def sections(owner: Resource, listeners: Iterable[stated.Listener]) -> list[Section]:
+        return [section_of(each, owner, gateway, spec.tls.frontend, view) for each in listeners]
+
+    groups, allowed = [sections(gateway, spec.listeners)], spec.allowed_listeners or stated.AllowedListeners()
+    sets: dict[Ref, Fault | None] = {}
+    for each in sorted(view.sets_of(gateway.key), key=seniority):
+        try:
+            if not admits(allowed.namespaces, gateway.namespace, each.namespace, view):
+                raise Blocked(f"the allowedListeners of the Gateway {gateway.key} leave it out", reason="NotAllowed")
+            listeners = specs.read(each.spec, stated.ListenerSet, "spec").listeners
+            if sum(map(len, groups)) + len(listeners) > specs.MOST_LISTENERS:
+                raise Blocked(f"a Gateway may have {specs.MOST_LISTENERS} listeners with its sets", reason="Invalid")
+            groups.append(sections(each, listeners))
+            sets[Ref.of(each)] = None
+        except Blocked as error:
+            sets[Ref.of(each)] = Fault("Invalid", str(error)) if isinstance(error, InvalidField) else Fault.of(error)
+    return replace(front, sections=tuple(with_conflicts(groups)), sets=sets)
+
+
+def _objection(spec: stated.Gateway, sections: Iterable[Section]) -> Fault | None:
+    if spec.infrastructure.parameters_ref:
+        return Fault("InvalidParameters", "a Gateway takes no parametersRef; its class does")
+    if other := next((each.type for each in spec.addresses if each.type != "IPAddress"), None):
+        return Fault("UnsupportedAddress", f"an address must have the type IPAddress, and not {other}")
+    if all(each.accepted or each.conflict for each in sections):
+        return Fault("ListenersNotValid", "none of its listeners is valid")
+    return None
+
+
+def _with_addresses(front: Front, values: Iterable[str]) -> Front:
+    try:
+        addresses = {parse_address(value) for value in values if value}
+        if len({each.version for each in addresses}) < len(addresses):
+            raise ValueError("it can have only one address of each family")
+    except ValueError as error:
+        return replace(front, unusable=Fault("AddressNotUsable", str(error)))
+    return replace(front, addresses=tuple(sorted(map(str, addresses))))
+
+
+def _options(subject: Resource) -> specs.GatewaySpec:
+    return specs.GatewaySpec(access_log=subject.metadata.annotations.get(ACCESS_LOG) == "true")
+
+
+def _essence(subject: Resource) -> Metadata:
+    return subject.metadata.replace(resource_version="")

@@ -1,0 +1,177 @@
+"""Attaches a route to listeners, and resolves its references."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from jackstay.gateway.model import specs
+from jackstay.gateway.model.rules import FILTERS, rules_of
+from jackstay.gateway.resolver import stated
+from jackstay.gateway.resolver.backends import INVALID, ServicePort, port_of, upstream_of
+from jackstay.gateway.resolver.flow import Ref
+from jackstay.gateway.resolver.fronts import Front, Parent
+from jackstay.gateway.resolver.kinds import GROUP, Open, Service
+from jackstay.gateway.resolver.sections import Section
+from jackstay.gateway.resolver.view import Fault, View, admits, follow, items, seniority
+from jackstay.gateway.routing.model import ANY_HOST, Rule
+from jackstay.gateway.routing.tables import overlap
+from jackstay.kube import Blocked, InvalidField, Json, Key, Resource
+
+
+class Attachment(NamedTuple):
+    """What came of one of a route's parentRefs."""
+
+    reference: Json
+    front: Ref
+    controller: str
+    sections: tuple[Section, ...]
+    fault: Fault | None
+
+
+class Binding(NamedTuple):
+    """A route as gateways get it."""
+
+    name: str
+    kind: str
+    spec: specs.RouteSpec
+    """With its backends resolved, and no parents."""
+    rules: tuple[Rule, ...]
+    listeners: Mapping[Ref, frozenset[str]]
+    """By front."""
+
+
+@dataclass(frozen=True, slots=True)
+class Resolved:
+    generation: int
+    seniority: str
+    attachments: tuple[Attachment, ...] = ()
+    references: Fault | None = None
+    bindings: tuple[Binding, ...] = ()
+    backends: frozenset[ServicePort] = frozenset()
+    in_clear: bool = False
+    """Whether the gateway sends some backend in clear what it can read itself."""
+
+
+def of_route(route: Open, find_parent: Callable[[Ref], Parent | None], view: View) -> Resolved | None:
+    """Return None if no parent of the route is ours."""
+    kind = route.api.kind.removesuffix("Route").lower()
+    parents = [
+        (raw, reference, parent)
+        for raw in route.spec.get("parentRefs") or ()
+        for reference in items([raw], stated.Section)
+        if reference.group in (None, GROUP)
+        and (
+            parent := find_parent(
+                Ref(reference.kind or "Gateway", reference.namespace or route.namespace, reference.name)
+            )
+        )
+    ]
+    if not parents:
+        return None
+    resolved = Resolved(route.metadata.generation, seniority(route))
+    try:
+        spec = specs.read(route.spec, specs.RouteSpec, "spec")
+        attachments = tuple(_attach(route, spec.hostnames, *each, view) for each in parents)
+        sections = [section for each in attachments for section in each.sections]
+        decrypted = kind in ("http", "grpc") or (kind == "tls" and all(each.terminates for each in sections))
+        backends = _Backends(route, kind, view, decrypted=decrypted)
+        spec = spec.replace(parent_refs=(), rules=tuple(map(backends.rule, spec.rules)))
+        rules = rules_of(spec, kind, "spec")
+    except InvalidField as error:
+        fault = Fault("UnsupportedValue", str(error))
+        turned_away = (Attachment(raw, parent.front, parent.controller, (), fault) for raw, _, parent in parents)
+        return replace(resolved, attachments=tuple(turned_away))
+    resolved = replace(resolved, attachments=attachments, references=backends.fault)
+    if not sections:  # It still tells of its references, but nothing of it may reach a gateway.
+        return resolved
+    listeners: dict[Ref, frozenset[str]] = {}
+    for each in filter(lambda each: each.sections, attachments):
+        listeners[each.front] = listeners.get(each.front, frozenset()) | {
+            section.spec.name for section in each.sections
+        }
+    binding = Binding(route.metadata.uid, kind, spec, rules, listeners)
+    return replace(resolved, bindings=(binding,), backends=frozenset(backends.used), in_clear=backends.in_clear)
+
+
+def of_service(service: Service, front: Front | None, view: View) -> Resolved | None:
+    """A Service of our class is its own backend, with a route for each port."""
+    if not front:
+        return None
+    bindings, used, faults = [], set(), []
+    for section in (each for each in front.sections if not each.fault):
+        port, kind = section.spec, section.spec.protocol.lower()
+        backends = _Backends(service, kind, view, decrypted=False)
+        rule = backends.rule(specs.RuleSpec(backend_refs=(specs.BackendRef(name=service.name, port=port.port),)))
+        spec, listeners = specs.RouteSpec(rules=(rule,)), {front.ref: frozenset([port.name])}
+        bindings.append(Binding(f"{service.metadata.uid}-{port.name}", kind, spec, rules_of(spec, kind, ""), listeners))
+        used |= backends.used
+        faults.append(backends.fault)
+    return Resolved(0, seniority(service), (), next(filter(None, faults), None), tuple(bindings), frozenset(used))
+
+
+def _attach(
+    route: Open, hostnames: Sequence[str], raw: Json, reference: stated.Section, parent: Parent, view: View
+) -> Attachment:
+    def allows(section: Section) -> bool:
+        return route.api.kind in section.kinds and admits(
+            section.namespaces, section.owner.namespace, route.namespace, view
+        )
+
+    def is_named(section: Section) -> bool:
+        return reference.section_name in (None, section.name) and reference.port in (None, section.spec.port)
+
+    def meets(section: Section) -> bool:
+        return any(overlap(section.hostname, name) for name in hostnames or [ANY_HOST])
+
+    sections = parent.sections
+    for test, fault in (
+        (is_named, Fault("NoMatchingParent", "no listener has that sectionName and port")),
+        (allows, Fault("NotAllowedByListeners", "no listener takes this kind of route from this namespace")),
+        (meets, Fault("NoMatchingListenerHostname", "no listener's hostname meets the route's")),
+    ):
+        if not (sections := tuple(filter(test, sections))):
+            return Attachment(raw, parent.front, parent.controller, (), fault)
+    return Attachment(raw, parent.front, parent.controller, sections, None)
+
+
+class _Backends:
+    """Rewrites one route's references, and keeps what it found."""
+
+    def __init__(self, route: Resource, kind: str, view: View, *, decrypted: bool) -> None:
+        self.used: set[ServicePort] = set()
+        self.fault: Fault | None = None
+        self.in_clear = False
+        self._route = route
+        self._kind = kind
+        self._view = view
+        self._decrypted = decrypted
+
+    def rule(self, rule: specs.RuleSpec) -> specs.RuleSpec:
+        filters = (*rule.filters, *(each for backend in rule.backend_refs for each in backend.filters))
+        if unknown := next((each.type for each in filters if each.type not in FILTERS), None):
+            # It may be a guard, so its requests must fail and not slip through to another rule.
+            self.fault = self.fault or Fault("InvalidKind", f"the filter {unknown} is not supported")
+            return specs.RuleSpec(matches=rule.matches)
+        return rule.replace(
+            filters=tuple(self._filters(rule.filters)), backend_refs=tuple(map(self._one, rule.backend_refs))
+        )
+
+    def _filters(self, filters: Iterable[specs.Filter]) -> Iterable[specs.Filter]:
+        for each in filters:
+            if not (mirror := each.request_mirror):
+                yield each
+            elif (backend := self._one(mirror.backend_ref)).name != INVALID:
+                yield each.replace(request_mirror=mirror.replace(backend_ref=backend))
+
+    def _one(self, reference: specs.BackendRef) -> specs.BackendRef:
+        bare = specs.BackendRef(name=INVALID, weight=reference.weight, filters=reference.filters)
+        try:
+            key: Key = follow(self._route, reference, "Service", self._view, wrong_kind="InvalidKind")
+            service, port = port_of(key, reference.port, "UDP" if self._kind == "udp" else "TCP", self._view)
+            upstream = upstream_of(service, port, self._kind, self._view, decrypted=self._decrypted)
+        except Blocked as error:
+            self.fault = self.fault or Fault.of(error)
+            return bare
+        self.used.add(backend := ServicePort.of(service, port))
+        self.in_clear |= self._decrypted and not upstream.tls
+        return bare.replace(name=backend.name, upstream=upstream)

@@ -1,0 +1,178 @@
+"""A case in golden/ has objects, and their status and what a gateway is sent. UPDATE_GOLDEN=1 rewrites the latter."""
+
+import itertools
+import os
+import random
+from base64 import b64encode
+from datetime import timedelta
+from pathlib import Path
+
+import msgspec
+import pytest
+import yaml
+
+from jackstay.gateway.connect.exports import exports_of
+from jackstay.gateway.model.certificates import TlsSecret
+from jackstay.gateway.resolver import kinds, routes, status
+from jackstay.gateway.resolver.flow import Ref
+from jackstay.gateway.resolver.live import Resolver
+from jackstay.kube import Cache
+from jackstay.kube.certificates import authority, issue
+from jackstay.kube.client import Scope
+from jackstay.kube.model import as_json
+
+GOLDEN = Path(__file__).with_name("golden")
+CASES = sorted(file.name.partition(".")[0] for file in GOLDEN.glob("*.in.yaml"))
+OURS = ["jackstay.dev/connect"]
+ISSUER = authority("test", timedelta(days=1))
+PAIR = dict(
+    zip(
+        ("tls.crt", "tls.key"),
+        (b64encode(each).decode() for each in issue(ISSUER, ["a.test"], timedelta(days=1))),
+        strict=True,
+    )
+)
+MADE = [
+    {"kind": "Secret", "metadata": {"name": "good"}, "data": PAIR},
+    {"kind": "Secret", "metadata": {"name": "other"}, "data": PAIR},
+    {"kind": "ConfigMap", "metadata": {"name": "authority"}, "data": {"ca.crt": ISSUER.certificate.decode()}},
+]
+
+
+class World:
+    def __init__(self, *, secrets=True):
+        self.caches, self.revisions, held = {}, itertools.count(1), Cache(TlsSecret, Scope())
+        self.caches["Secret"] = held
+        self.resolver = Resolver(self, OURS, held if secrets else None)
+        self.resolver.start()
+
+    def cache(self, kind, **_):
+        return self.caches.setdefault(kind.api.kind, Cache(kind, Scope()))
+
+    def put(self, manifest, *, gone=False):
+        cache, stated = self.caches[manifest["kind"]], manifest["metadata"]
+        namespace = "infra" if cache.kind.api.namespaced else ""
+        metadata = {
+            "namespace": namespace,
+            "uid": stated["name"],
+            "resourceVersion": str(next(self.revisions)),
+            **stated,
+        }
+        subject = msgspec.convert({**manifest, "metadata": metadata}, cache.kind)
+        (cache.watched_gone if gone else cache.watched)(subject)
+
+    def statuses(self):
+        resolver, standing = self.resolver, status.Standing(None, ["192.0.2.1"])
+        for subject in itertools.chain(*self.caches.values()):
+            ref = Ref.of(subject)
+            front, route, parent = (each.get(ref) for each in (resolver.fronts, resolver.routes, resolver.parents))
+            if front and ref.kind == "Service":
+                yield ref, status.of_service(subject, front, standing, route.references)
+            elif front:
+                yield ref, status.of_gateway(subject, front, standing, resolver.attached)
+            elif parent:
+                yield (
+                    ref,
+                    status.of_listener_set(subject, resolver.fronts.get(parent.front), standing, resolver.attached),
+                )
+            elif route:
+                yield ref, status.of_route(subject, route, OURS, None, None)
+            elif verdict := resolver.policies.get(ref):
+                before = {each for service in verdict.services for each in resolver.fronts_before.get(service, ())}
+                yield ref, status.of_policy(subject, verdict, map(resolver.fronts.get, before), OURS)
+
+    def outcome(self):
+        wanted = {front.ref: "" for front in self.resolver.fronts if front.wants_an_address}
+        exports = exports_of(self.resolver, wanted, "east", {"n1": "192.168.0.2"})
+        return brief(
+            {
+                "status": {f"{ref.kind} {ref.key}": found for ref, found in self.statuses()},
+                "sent": {
+                    "certificates": sorted(exports.certificates),
+                    "gateways": {name: each["gateway"] for name, each in exports.proxies.items()},
+                    "routes": {name: as_json(each.stated) for name, each in exports.routes.items()},
+                    "backends": {
+                        each.parent_ref.uid: as_json([each.ports, each.endpoints]) for each in exports.slices.values()
+                    },
+                },
+            }
+        )
+
+
+def brief(value):
+    if isinstance(value, dict) and "lastTransitionTime" in value:
+        return ("{type}" if value["reason"] == value["message"] else "{type}={status} {reason}: {message}").format(
+            **value
+        )
+    if isinstance(value, dict):
+        return {key: brief(each) for key, each in value.items() if key not in ("controllerName", "group")}
+    if isinstance(value, list):
+        return list(map(brief, value))
+    return "PEM" if value == ISSUER.certificate.decode() else value
+
+
+def manifests_of(case):
+    return [
+        *MADE,
+        *(each for name in ("base", f"{case}.in") for each in yaml.safe_load((GOLDEN / f"{name}.yaml").read_text())),
+    ]
+
+
+def world_of(manifests, **options):
+    world = World(**options)
+    for each in manifests:
+        world.put(each)
+    return world
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_golden_case(case):
+    outcome, file = world_of(manifests_of(case)).outcome(), GOLDEN / f"{case}.out.yaml"
+    if os.environ.get("UPDATE_GOLDEN"):
+        file.write_text(yaml.safe_dump(outcome, default_flow_style=None, width=160))
+    assert outcome == yaml.safe_load(file.read_text())
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_outcome_does_not_depend_on_how_the_objects_came_and_went(case):
+    chance, manifests, world, present = random.Random(case), manifests_of(case), World(), set()
+    for _ in range(150):
+        chosen = chance.randrange(len(manifests))
+        gone = chosen in present and chance.random() < 0.3
+        world.put(manifests[chosen], gone=gone)
+        (present.discard if gone else present.add)(chosen)
+        assert world.outcome() == world_of(manifests[each] for each in sorted(present)).outcome()
+
+
+def test_an_edit_resolves_only_the_routes_that_read_it(monkeypatch):
+    def route(number):
+        spec = {"parentRefs": [{"name": "gw"}], "rules": [{"backendRefs": [{"name": f"s{number}", "port": 80}]}]}
+        return {"kind": "HTTPRoute", "metadata": {"name": f"r{number}"}, "spec": spec}
+
+    world, resolved, of_route = world_of([*manifests_of("references"), *map(route, range(100))]), [], routes.of_route
+    monkeypatch.setattr(routes, "of_route", lambda each, *rest: resolved.append(each.name) or of_route(each, *rest))
+    world.put({"kind": "Service", "metadata": {"name": "s7"}, "spec": {"ports": [{"port": 80}]}})
+    world.put(route(100))
+    world.put(route(3) | {"status": {"parents": []}})
+    assert resolved == ["r7", "r100"]
+
+
+def test_no_certificate_is_sent_unless_the_user_allows_it_and_port_80_serves_all_the_same():
+    outcome = world_of(manifests_of("listeners"), secrets=False).outcome()
+    assert outcome["sent"]["certificates"] == []
+    assert [each["name"] for each in outcome["sent"]["gateways"]["gw"]["listeners"]] == [
+        "acme",
+        "through",
+        "infra/more/dns",
+    ]
+    assert "connect.sendCertificates" in outcome["status"]["Gateway infra/gw"]["listeners"][1]["conditions"][2]
+
+
+def test_a_routes_status_keeps_other_controllers_entries_and_settles():
+    world = world_of(manifests_of("attachment"))
+    route = next(each for each in world.cache(kinds.HTTPRoute) if each.name == "good")
+    resolved = world.resolver.routes.get(Ref.of(route))
+    first = status.of_route(route, resolved, OURS, None, None)
+    first["parents"].append({"controllerName": "other", "parentRef": {"name": "x"}})
+    assert status.of_route(route.replace(status=first), resolved, OURS, None, None) == first
+    assert status.of_route(route.replace(status=first), None, OURS, None, None) == {"parents": first["parents"][1:]}
