@@ -5,11 +5,18 @@ import os
 import sys
 import time
 
-from demo import gateway, hotplug, ipam, mesh, peerpods, tunnel
+from demo import gateway, gateway_api, hotplug, ipam, mesh, peerpods, tunnel
 from demo.stage import EXAMPLES
 from jackstay.lab import Lab, LabError, wait_for
 
-SCENES = {"ipam": ipam, "hotplug": hotplug, "gateway": gateway, "mesh": mesh, "peerpods": peerpods}
+SCENES = {
+    "ipam": ipam,
+    "hotplug": hotplug,
+    "gateway": gateway,
+    "gateway-api": gateway_api,
+    "mesh": mesh,
+    "peerpods": peerpods,
+}
 
 
 def main() -> int:
@@ -22,7 +29,7 @@ def main() -> int:
     try:
         with Lab.starting() if keep else Lab.temporary() as lab:
             print("Installing the chart ...", flush=True)
-            lab.release.install()
+            lab.furnish()
             _play(lab)
     except LabError as error:
         print(f"\nThe demo failed: {error}", file=sys.stderr)

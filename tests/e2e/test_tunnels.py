@@ -20,7 +20,7 @@ from tests.support import backend
 from tests.support.audit import refusals
 from tests.support.objects import ROOT
 from tests.support.processes import JACKSTAY
-from tests.support.web import SUPPORT, deployment, visit
+from tests.support.web import SUPPORT, await_renewal, deployment, gateway, route, service, visit
 
 PREFIXES = """
 apiVersion: epic.acnodal.io/v1
@@ -371,7 +371,7 @@ def clusters(shared_world):
         cluster.kubectl("create", "namespace", "jackstay-system")
         cluster.apply(deployment(name))
         cluster.kubectl("rollout", "status", "deployment/web")
-        cluster.release.install({"connect": {"enabled": True}}, parts=[])
+        cluster.release.install({"connect": {"enabled": True, "sendCertificates": True}}, parts=[])
         return cluster
 
     with ExitStack() as stack:
@@ -420,6 +420,27 @@ def test_two_clusters_with_the_same_addresses_share_a_gateway_and_as_two_tenants
     wait_for(lambda: "password is wrong" in west.get("gatewayclass/remote")["status"]["conditions"][0]["message"])
     east.kubectl("delete", "gateway/public")
     wait_for(lambda: not lab.get("gwproxies", namespace=namespace)["items"], "the last sharer to take it along")
+
+
+def test_a_cluster_behind_nat_gets_a_load_balancer_and_its_renewed_certificate_is_shown(lab, world, clusters):
+    (_, other), (namespace, secret) = clusters, world.account()
+    https = {"name": "https", "protocol": "HTTPS", "port": 443, "tls": {"certificateRefs": [{"name": "site"}]}}
+    ports = [{"name": kind.lower(), "port": 80, "targetPort": 8080, "protocol": kind} for kind in ("TCP", "UDP")]
+    ours = service("balanced", type="LoadBalancer", loadBalancerClass="jackstay.dev/gateway", ports=ports)
+    publish(other, secret)
+    other.kubectl("delete", "gateway/public")
+    other.apply(
+        ours, service("classless", type="LoadBalancer"), gateway(https, of="remote"), route("HTTP", "classless")
+    )
+    other.kubectl("wait", "--for=condition=jackstay.dev/Programmed", "--timeout=90s", "service/balanced")
+    world.expect(address := other.get("service/balanced")["status"]["loadBalancer"]["ingress"][0]["ip"], "west")
+    wait_for(lambda: world.visit("udp", address, "100") == ["echoed"] * 3)
+    assert other.get("service/classless")["status"] == {"loadBalancer": {}}
+
+    other.kubectl("wait", "--for=condition=Programmed", "--timeout=90s", "gateway/gw")
+    await_renewal(other, "default", world.visitor, other.get("gateway/gw")["status"]["addresses"][0]["value"])
+    other.kubectl("delete", "gateway/gw", "service/balanced")
+    wait_for(lambda: "certificate-" not in lab.kubectl("get", "secrets", f"--namespace={namespace}"))
 
 
 @pytest.mark.timeout(600)

@@ -163,6 +163,7 @@ def test_no_certificate_is_sent_unless_the_user_allows_it_and_port_80_serves_all
     assert [each["name"] for each in outcome["sent"]["gateways"]["gw"]["listeners"]] == [
         "acme",
         "through",
+        "infra/more/beside",
         "infra/more/dns",
     ]
     assert "connect.sendCertificates" in outcome["status"]["Gateway infra/gw"]["listeners"][1]["conditions"][2]

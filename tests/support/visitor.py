@@ -11,7 +11,7 @@ import time
 
 
 def get(address, port, path="/", timeout=3):
-    connection = http.client.HTTPConnection(address, port, timeout=timeout)
+    connection = http.client.HTTPConnection(address, port, timeout=float(timeout))
     try:
         connection.request("GET", path)
         response = connection.getresponse()
@@ -27,6 +27,11 @@ def get(address, port, path="/", timeout=3):
         if len(body) < 100
         else hashlib.sha256(body).hexdigest()
     )
+
+
+def greeting(address, port):
+    with socket.create_connection((address, port), 3) as line:
+        return line.recv(1000).decode()
 
 
 def many(address, port, count):

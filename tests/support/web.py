@@ -3,11 +3,15 @@
 import json
 import sys
 from contextlib import contextmanager
+from datetime import timedelta
+from functools import partial
 
+from jackstay.kube.certificates import authority, issue
 from jackstay.lab import wait_for
 from jackstay.lab.images import JACKSTAY
 from tests.support.objects import ROOT
 
+API = "gateway.networking.k8s.io/v1"
 SUPPORT = ROOT / "tests/support"
 
 
@@ -31,6 +35,40 @@ def deployment(version):
     template = {"metadata": {"labels": {"app": "web"}}, "spec": pod_spec(version, nodeName="n1")}
     spec = {"replicas": 2, "selector": {"matchLabels": {"app": "web"}}, "template": template}
     return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}
+
+
+def service(name="web", target=8080, *, annotations=None, **spec):
+    spec = {"selector": {"app": "web"}, "ports": [{"name": "http", "port": 80, "targetPort": target}], **spec}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name, "annotations": annotations}, "spec": spec}
+
+
+def gateway(*listeners, name="gw", of="jackstay", annotations=None):
+    spec = {"gatewayClassName": of, "listeners": [{"name": "http", "protocol": "HTTP", "port": 80}, *listeners]}
+    return {"apiVersion": API, "kind": "Gateway", "metadata": {"name": name, "annotations": annotations}, "spec": spec}
+
+
+def route(kind, backend="web", *, parents=("gw",)):
+    spec = {
+        "parentRefs": [{"name": each} for each in parents],
+        "rules": [{"backendRefs": [{"name": backend, "port": 80}]}],
+    }
+    return {"apiVersion": API, "kind": f"{kind}Route", "metadata": {"name": backend}, "spec": spec}
+
+
+def condition_of(status, aspect):
+    return {each["type"]: each for each in status["conditions"]}[aspect]
+
+
+def await_renewal(lab, namespace, client, address):
+    """Give the Secret site a certificate and then another, and wait until the client is shown each."""
+    for _ in range(2):
+        issuer = authority("test", timedelta(days=1))
+        pair = issue(issuer, [address], timedelta(days=1))
+        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "site"}, "type": "kubernetes.io/tls"}
+        data = {"tls.crt": pair.certificate.decode(), "tls.key": pair.key.decode()}
+        lab.apply(secret | {"stringData": data}, namespace=namespace)
+        trusted = client.write("trusted.crt", issuer.certificate)
+        wait_for(partial(client.run, "curl", "-fsS", "--max-time", "3", "--cacert", trusted, f"https://{address}/"))
 
 
 def visit(host, verb, address, *arguments, port=80):

@@ -19,6 +19,23 @@ from jackstay.lab.release import Release
 from jackstay.lab.site import Site
 from jackstay.lab.waiting import wait_for
 
+_GATEWAY_CLASS = """
+apiVersion: v1
+kind: Namespace
+metadata: {name: epic}
+---
+apiVersion: epic.acnodal.io/v1
+kind: ServicePrefix
+metadata: {name: default, namespace: epic}
+spec:
+  public-pool: {pool: 100.64.0.10-100.64.0.249}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: GatewayClass
+metadata: {name: jackstay}
+spec: {controllerName: jackstay.dev/gateway}
+"""
+
 
 class Lab(ControlPlane):
     """A cluster on this machine. Each has a name, so that several can be up at once."""
@@ -113,6 +130,12 @@ class Lab(ControlPlane):
         flags = (f"--health-probe-bind-address={probes}", "--metrics-bind-address=0", f"--mesh-bind-address={streams}")
         self.host.start("manager", sys.executable, "-m", "jackstay", "manager", "--only=ipam,mesh", *flags)
         self.host.await_daemon("manager", lambda: '"ready"' in self.host.logs("manager"))
+
+    def furnish(self) -> None:
+        """Install the chart, minimal CRDs of Gateway API, and the GatewayClass jackstay with 240 addresses."""
+        self.install(definitions.gateway_api())
+        self.release.install()
+        wait_for(lambda: self.kubectl("apply", "--filename=-", stdin=_GATEWAY_CLASS), "the webhooks to answer")
 
     def install_crds(self) -> None:
         self.install(definitions.everything())

@@ -79,8 +79,8 @@ def bare_lab() -> Iterator["Lab"]:
 
 @pytest.fixture(scope="session")
 def lab(bare_lab: "Lab") -> "Lab":
-    """That cluster, with Jackstay's chart installed."""
-    bare_lab.release.install()
+    """That cluster, with Jackstay's chart and the GatewayClass jackstay."""
+    bare_lab.furnish()
     return bare_lab
 
 

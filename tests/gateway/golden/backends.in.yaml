@@ -16,3 +16,10 @@
 - {kind: Service, metadata: {name: mail, annotations: {jackstay.dev/proxy-protocol: v2}}, spec: {ports: [{port: 25}]}}
 - {kind: GRPCRoute, metadata: {name: rpc}, spec: {parentRefs: [{name: gw}], rules: [{backendRefs: [{name: web, port: 80}]}]}}
 - {kind: TCPRoute, metadata: {name: mail}, spec: {parentRefs: [{name: gw}], rules: [{backendRefs: [{name: mail, port: 25}]}]}}
+- kind: BackendTLSPolicy
+  metadata: {name: no-authority}
+  spec:
+    targetRefs: [{group: "", kind: Service, name: secure}]
+    validation: {hostname: web.test, caCertificateRefs: [{group: "", kind: ConfigMap, name: missing}]}
+- {kind: Service, metadata: {name: secure}, spec: {ports: [{port: 443}]}}
+- {kind: HTTPRoute, metadata: {name: secure}, spec: {parentRefs: [{name: gw}], rules: [{backendRefs: [{name: secure, port: 443}]}]}}

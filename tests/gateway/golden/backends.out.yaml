@@ -30,11 +30,22 @@ sent:
         - name: infra.web.tcp.80.web
           upstream:
             tls: {authorities: PEM, hostname: web.test}
+    secure:
+      parentRefs:
+      - {name: gw, sectionName: http}
+      rules:
+      - backendRefs:
+        - {name: invalid}
 status:
   BackendTLSPolicy infra/first:
     ancestors:
     - ancestorRef: {kind: Gateway, name: gw, namespace: infra}
       conditions: [Accepted, ResolvedRefs]
+  BackendTLSPolicy infra/no-authority:
+    ancestors:
+    - ancestorRef: {kind: Gateway, name: gw, namespace: infra}
+      conditions: ['Accepted=False NoValidCACertificate: no authority can be used', 'ResolvedRefs=False InvalidCACertificateRef: the ConfigMap infra/missing: it does
+          not exist']
   BackendTLSPolicy infra/second:
     ancestors:
     - ancestorRef: {kind: Gateway, name: gw, namespace: infra}
@@ -48,7 +59,7 @@ status:
     - {type: IPAddress, value: 192.0.2.1}
     conditions: [Accepted, Programmed, ResolvedRefs]
     listeners:
-    - attachedRoutes: 1
+    - attachedRoutes: 2
       conditions: [Accepted, Programmed, ResolvedRefs]
       name: http
       supportedKinds:
@@ -59,6 +70,10 @@ status:
       name: tcp
       supportedKinds:
       - {kind: TCPRoute}
+  HTTPRoute infra/secure:
+    parents:
+    - conditions: [Accepted, 'ResolvedRefs=False InvalidBackendTLSPolicy: the BackendTLSPolicy infra/no-authority is not valid']
+      parentRef: {name: gw}
   TCPRoute infra/mail:
     parents:
     - conditions: [Accepted, ResolvedRefs]

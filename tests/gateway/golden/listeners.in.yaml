@@ -16,7 +16,10 @@
   metadata: {name: more}
   spec:
     parentRef: {name: gw}
-    listeners: [{name: clash, port: 80, protocol: TCP}, {name: dns, port: 80, protocol: UDP}]
+    listeners:
+      - {name: clash, port: 80, protocol: TCP}
+      - {name: beside, port: 80, protocol: HTTP, hostname: e.test}
+      - {name: dns, port: 80, protocol: UDP}
 - kind: ListenerSet
   metadata: {name: uninvited, namespace: team}
   spec: {parentRef: {name: gw, namespace: infra}, listeners: [{name: http, port: 88, protocol: HTTP}]}

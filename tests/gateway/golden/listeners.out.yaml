@@ -21,6 +21,7 @@ sent:
         port: 443
         protocol: TLS
         tls: {mode: Passthrough}
+      - {hostname: e.test, name: infra/more/beside, port: 80, protocol: HTTP}
       - {name: infra/more/dns, port: 80, protocol: UDP}
   routes:
     dns:
@@ -101,6 +102,12 @@ status:
       name: clash
       supportedKinds:
       - {kind: TCPRoute}
+    - attachedRoutes: 0
+      conditions: [Accepted, Programmed, ResolvedRefs]
+      name: beside
+      supportedKinds:
+      - {kind: HTTPRoute}
+      - {kind: GRPCRoute}
     - attachedRoutes: 1
       conditions: [Accepted, Programmed, ResolvedRefs]
       name: dns

@@ -119,7 +119,7 @@ class Resolver:
                         del self.routes_of[front]
                     for listener in listeners:
                         _tally(self.attached, (front, listener), step)
-                    for service in {each.service for each in route.backends} if route else ():
+                    for service in route.services if route else ():
                         _tally(self.fronts_before.setdefault(service, Counter()), front, step)
                         if not self.fronts_before[service]:
                             del self.fronts_before[service]

@@ -79,8 +79,8 @@ class Reporter:
         for route in filter(None, states):
             for each in route.attachments:
                 self.wake(each.front, after=_COALESCE)
-            for backend in route.backends:
-                for policy in self._resolver.view.policies_of(backend.service):
+            for service in route.services:
+                for policy in self._resolver.view.policies_of(service):
                     self.wake(Ref.of(policy), after=_COALESCE)
 
     async def _class(self, subject: Open) -> None:

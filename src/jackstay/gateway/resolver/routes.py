@@ -48,6 +48,8 @@ class Resolved:
     references: Fault | None = None
     bindings: tuple[Binding, ...] = ()
     backends: frozenset[ServicePort] = frozenset()
+    services: frozenset[Key] = frozenset()
+    """Those of the backends, and those that a bad policy keeps from being one."""
     in_clear: bool = False
     """Whether the gateway sends some backend in clear what it can read itself."""
 
@@ -90,7 +92,8 @@ def of_route(route: Open, find_parent: Callable[[Ref], Parent | None], view: Vie
             section.spec.name for section in each.sections
         }
     binding = Binding(route.metadata.uid, kind, spec, rules, listeners)
-    return replace(resolved, bindings=(binding,), backends=frozenset(backends.used), in_clear=backends.in_clear)
+    used, services = frozenset(backends.used), frozenset(backends.services)
+    return replace(resolved, bindings=(binding,), backends=used, services=services, in_clear=backends.in_clear)
 
 
 def of_service(service: Service, front: Front | None, view: View) -> Resolved | None:
@@ -106,7 +109,8 @@ def of_service(service: Service, front: Front | None, view: View) -> Resolved | 
         bindings.append(Binding(f"{service.metadata.uid}-{port.name}", kind, spec, rules_of(spec, kind, ""), listeners))
         used |= backends.used
         faults.append(backends.fault)
-    return Resolved(0, seniority(service), (), next(filter(None, faults), None), tuple(bindings), frozenset(used))
+    fault = next(filter(None, faults), None)
+    return Resolved(0, seniority(service), (), fault, tuple(bindings), frozenset(used), frozenset([service.key]))
 
 
 def _attach(
@@ -139,6 +143,7 @@ class _Backends:
 
     def __init__(self, route: Resource, kind: str, view: View, *, decrypted: bool) -> None:
         self.used: set[ServicePort] = set()
+        self.services: set[Key] = set()
         self.fault: Fault | None = None
         self.in_clear = False
         self._route = route
@@ -168,6 +173,7 @@ class _Backends:
         try:
             key: Key = follow(self._route, reference, "Service", self._view, wrong_kind="InvalidKind")
             service, port = port_of(key, reference.port, "UDP" if self._kind == "udp" else "TCP", self._view)
+            self.services.add(key)
             upstream = upstream_of(service, port, self._kind, self._view, decrypted=self._decrypted)
         except Blocked as error:
             self.fault = self.fault or Fault.of(error)

@@ -96,8 +96,7 @@ def with_conflicts(groups: Iterable[list[Section]]) -> list[Section]:
     """Each group is one object's. The earlier object keeps what it has; within one, no listener is preferred."""
     judged: list[Section] = []
     for group in groups:
-        rivals = [each for each in (*judged, *group) if not (each.accepted or each.conflict)]
-        judged += [replace(each, conflict=next(_conflicts(each, rivals), None)) for each in group]
+        judged += _against(after_elders := _against(group, judged), after_elders)
     secure = [each for each in judged if each.spec.protocol == "HTTPS" and not each.fault]
 
     def overlaps(one: Section) -> bool:
@@ -105,6 +104,11 @@ def with_conflicts(groups: Iterable[list[Section]]) -> list[Section]:
         return one.spec.protocol == "HTTPS" and any(overlap(each.hostname, one.hostname) for each in others)
 
     return [replace(each, overlaps=overlaps(each)) for each in judged]
+
+
+def _against(group: Iterable[Section], others: Iterable[Section]) -> list[Section]:
+    rivals = [each for each in others if not (each.accepted or each.conflict)]
+    return [replace(each, conflict=each.conflict or next(_conflicts(each, rivals), None)) for each in group]
 
 
 def _conflicts(section: Section, rivals: Iterable[Section]) -> Iterator[Fault]:
