@@ -5,18 +5,9 @@ import os
 import sys
 import time
 
-from demo import gateway, gateway_api, hotplug, ipam, mesh, peerpods, tunnel
-from demo.stage import EXAMPLES
-from jackstay.lab import Lab, LabError, wait_for
-
-SCENES = {
-    "ipam": ipam,
-    "hotplug": hotplug,
-    "gateway": gateway,
-    "gateway-api": gateway_api,
-    "mesh": mesh,
-    "peerpods": peerpods,
-}
+from demo import tunnel
+from demo.scenes import SCENES, apply_examples
+from jackstay.lab import Lab, LabError
 
 
 def main() -> int:
@@ -37,15 +28,14 @@ def main() -> int:
     print(f"\nAll five parts were seen at work, in {time.monotonic() - began:.0f} s.")
     if keep:
         print("The lab is still up. Try:")
-        for scene in (*SCENES.values(), tunnel):
-            print(f"  .venv/bin/jackstay lab exec -- {scene.TRY_NEXT}")
+        for command in ("jackstay status -A", *(scene.TRY_NEXT for scene in (*SCENES.values(), tunnel))):
+            print(f"  .venv/bin/jackstay lab exec -- {command}")
         print("  .venv/bin/jackstay lab down")
     return 0
 
 
 def _play(lab: Lab) -> None:
-    # All at once, so that the pods start side by side. A pod is refused until its namespace has its account.
-    wait_for(lambda: lab.apply(*(EXAMPLES / f"{name}.yaml" for name in SCENES)) or True, "the examples to apply")
+    apply_examples(lab)
     for name, scene in SCENES.items():
         print(f"\n{scene.__doc__} (examples/{name}.yaml)", flush=True)
         scene.show(lab)

@@ -4,33 +4,10 @@ import re
 
 import pytest
 
-from demo import gateway, hotplug, ipam, mesh, peerpods
-from demo.stage import EXAMPLES
 from jackstay.lab import wait_for
 from tests.support.audit import writes
 
-SCENES = {"ipam": ipam, "hotplug": hotplug, "gateway": gateway, "mesh": mesh, "peerpods": peerpods}
 KINDS = "inclusterippools,ipaddressclaims,ipaddresses.ipam.cluster.x-k8s.io,nad,gwproxies,gwroutes,ampc,peerpodconfigs"
-
-
-def apply(lab, *names):
-    wait_for(lambda: lab.apply(*(EXAMPLES / f"{name}.yaml" for name in names)) or True, "the examples to apply")
-
-
-def remove_examples(lab):
-    lab.kubectl("delete", "pods", "--all", "--now")
-    wait_for(lambda: lab.kubectl("delete", "ipaddressclaims", "--all"))
-    lab.kubectl("delete", "--ignore-not-found", "inclusterippools,net-attach-def,ampc,peerpodconfigs", "--all")
-    lab.kubectl("delete", "--ignore-not-found", "gwproxies,services", "--all", "--namespace=epic-shop")
-
-
-@pytest.fixture(scope="module")
-def examples(lab):
-    apply(lab, *SCENES)
-    for scene in SCENES.values():
-        scene.show(lab)
-    yield
-    remove_examples(lab)
 
 
 def state(lab):

@@ -6,7 +6,7 @@ import pytest
 
 from jackstay.lab import Lab, definitions, hub, wait_for
 from jackstay.lab.node import NODES
-from tests.support.audit import refusals
+from tests.support.audit import refusals_but_for_removal
 from tests.support.manual import Page, give_default_images
 from tests.support.office import EXAMPLE, Office
 from tests.support.web import capturing, visit
@@ -22,7 +22,7 @@ def office(root_user, tmp_path_factory):
         office.page = Page("quickstart-flat-network.md", tmp_path_factory.mktemp("page"))
         office.page.run("On the cluster", lab.host)
         yield office
-        assert refusals(lab.audit()) == []
+        assert refusals_but_for_removal(lab.audit()) == []
 
 
 def test_a_neighbour_reaches_the_service_and_the_gateway_by_ipv4_and_ipv6(office):

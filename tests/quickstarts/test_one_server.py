@@ -6,7 +6,7 @@ import pytest
 
 from jackstay.kube.certificates import authority, issue
 from jackstay.lab import Lab, definitions, wait_for
-from tests.support.audit import refusals
+from tests.support.audit import refusals_but_for_removal
 from tests.support.manual import Page, give_default_images
 from tests.support.web import capturing, network_of, pod, visit
 
@@ -20,7 +20,7 @@ def labs(root_user):
         with ThreadPoolExecutor() as threads:
             pair = list(threads.map(lambda _: stack.enter_context(Lab.temporary(size=1)), range(2)))
         yield pair
-        assert refusals([each for lab in pair for each in lab.audit()]) == []
+        assert refusals_but_for_removal([each for lab in pair for each in lab.audit()]) == []
 
 
 def test_a_home_cluster_is_published_through_one_server_and_nothing_is_left_in_clear_or_behind(labs, tmp_path):

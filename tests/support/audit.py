@@ -10,6 +10,11 @@ def refusals(entries):
     return [each["message"] for each in statuses if each["code"] == 403 and "being terminated" not in each["message"]]
 
 
+def refusals_but_for_removal(audit):
+    """An uninstall takes the manager's rights before it can release its lease."""
+    return [each for each in refusals(audit) if not each.startswith("leases.")]
+
+
 def writes(entries):
     """Return each write as "verb resource namespace/name"."""
     return [

@@ -1,10 +1,11 @@
 """The `jackstay` command. It parses flags and wires parts together; the parts are imported only when they run."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
-from jackstay.cli import controllers, gateway, hotplug, ipam, lab, mesh, peerpods
+from jackstay.cli import completion, controllers, gateway, hotplug, ipam, lab, mesh, ops, peerpods
 
 __all__ = ["main"]
 
@@ -19,13 +20,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         return int(args.run(args))
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # As under `| head`. Python would try the rest of the output again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def complete() -> None:
+    print(*completion.answer(build_parser(), sys.argv[1:]), sep="\n")
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="jackstay", description="The plumbing that a self-hosted Kubernetes cluster lacks."
-    )
+    name = "kubectl jackstay" if sys.argv[0].endswith("kubectl-jackstay") else "jackstay"
+    parser = argparse.ArgumentParser(prog=name, description="The plumbing that a self-hosted Kubernetes cluster lacks.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (controllers, ipam, hotplug, gateway, mesh, peerpods, lab):
+    for module in (ops, controllers, ipam, hotplug, gateway, mesh, peerpods, lab, completion):
         module.register(commands)
     return parser

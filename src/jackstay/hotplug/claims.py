@@ -10,7 +10,7 @@ import msgspec
 from jackstay.hotplug.api import IPAM, Address, Claim, OlderAddress, OlderClaim
 from jackstay.hotplug.attachment import Target
 from jackstay.hotplug.requests import Request
-from jackstay.kube import Blocked, Client, Cluster, Key, Metadata, Part, find_condition
+from jackstay.kube import Blocked, Client, Cluster, Key, Metadata, Part, Resource, find_condition
 from jackstay.kube.core import Node
 from jackstay.net.cni import Network
 
@@ -89,12 +89,12 @@ class Claims:
                 await self._cluster.delete(claim)
 
 
-def pod_of(claim: Claim) -> Iterable[Key]:
+def pod_of(claim: Resource) -> Iterable[Key]:
     namespace, _, name = claim.metadata.annotations.get(_POD, "").partition("/")
     return [Key(namespace, name)] if name else []
 
 
-def place_of(claim: Claim) -> tuple[str, str]:
+def place_of(claim: Resource) -> tuple[str, str]:
     """Return the sandbox and the interface that the claim is for."""
     return claim.metadata.annotations.get(_SANDBOX, ""), claim.metadata.annotations.get(_INTERFACE, "")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jackstay.hotplug.api import NetworkAttachmentDefinition
 from jackstay.hotplug.requests import Request
-from jackstay.kube import Blocked, Cache, Key
+from jackstay.kube import Blocked, Cache, InvalidField, Key
 from jackstay.kube.core import Pod
 from jackstay.net.cni import InvalidConfig, Network
 
@@ -65,14 +65,20 @@ class Networks:
         raise InvalidConfig(f"it is empty, and no file of Multus's on this node has the name {name}")
 
 
-def _pool(definition: NetworkAttachmentDefinition, pod: Pod, request: Request) -> tuple[str, str] | None:
+def pool_named_by(definition: NetworkAttachmentDefinition) -> tuple[str, str] | None:
     if not (text := definition.metadata.annotations.get(IP_POOL, "").strip()):
         return None
     kind, _, name = (part.strip() for part in text.partition("/"))
     if not (kind and name) or "/" in name:
-        raise Blocked(f"the annotation {IP_POOL} of {request.network} is {text!r}, not KIND/NAME")
+        raise InvalidField(f"metadata.annotations[{IP_POOL}]", f"is {text!r} on {definition.key}, not KIND/NAME")
+    return kind, name
+
+
+def _pool(definition: NetworkAttachmentDefinition, pod: Pod, request: Request) -> tuple[str, str] | None:
+    if not (pool := pool_named_by(definition)):
+        return None
     if pod.metadata.labels.get("kubevirt.io") == "virt-launcher":
         raise Blocked("its addresses come from a pool, and a KubeVirt guest would keep one after its pod is gone")
     if request.ips or "ips" in {key.lower() for key in request.cni_args}:
         raise Blocked("its addresses come from a pool, so `ips` may not be given")
-    return kind, name
+    return pool

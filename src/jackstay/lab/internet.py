@@ -1,10 +1,11 @@
 """Networks beyond a lab: hosts and whole clusters, each behind a NAT, with the lab host as their router."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import IPv4Address
 from itertools import count
 
 from jackstay.lab import hub
+from jackstay.lab.errors import LabError
 from jackstay.lab.host import Host
 from jackstay.lab.node import nodes_of
 from jackstay.lab.site import Site
@@ -110,6 +111,10 @@ class Internet:
         (nat := Nat(edge, number)).translate()
         return nat
 
+    def host(self, name: str) -> Host:
+        """Find a plain host again. Its NAT has its name and `-nat`."""
+        return _found(self.router, name)
+
     def plain_host(self, name: str) -> tuple[Host, Nat]:
         """Add a host behind a NAT of its own. Both see this machine's files, and go with the lab."""
         host, edge = _namespace(self.router, name), _namespace(self.router, f"{name}-nat")
@@ -140,9 +145,15 @@ def flat_network(site: Site) -> Host:
 
 
 def _namespace(router: Host, name: str) -> Host:
-    outside = Host(router.directory / "hosts" / name, router.environment, router.cgroups, router.namespaces)
-    pid = hub.start_anchor(outside, "--net")
-    return Host(outside.directory, router.environment, router.cgroups, hub.namespaces_of(pid))
+    hub.start_anchor(replace(router, directory=router.directory / "hosts" / name), "--net")
+    return _found(router, name)
+
+
+def _found(router: Host, name: str) -> Host:
+    bare = replace(router, directory=router.directory / "hosts" / name)
+    if not (init := bare.process("init")):
+        raise LabError(f"the lab has no host {name!r}")
+    return replace(bare, namespaces=hub.namespaces_of(init.pid))
 
 
 def _pid(host: Host) -> int:

@@ -183,6 +183,9 @@ _KUBELET = {
     "cgroupsPerQOS": False,
     "enforceNodeAllocatable": [],
     "failSwapOn": False,
+    # A container that a test has killed a few times would otherwise wait for up to five minutes.
+    "featureGates": {"KubeletCrashLoopBackOffMax": True},
+    "crashLoopBackOff": {"maxContainerRestartPeriod": "5s"},
     "resolvConf": "",
     "clusterDNS": [hub.ADDRESS],
     "clusterDomain": "cluster.local",

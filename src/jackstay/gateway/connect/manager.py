@@ -18,6 +18,7 @@ from jackstay.gateway.model import specs
 from jackstay.gateway.model.certificates import tls_secrets
 from jackstay.gateway.model.remotes import is_ipv4
 from jackstay.gateway.resolver import features
+from jackstay.gateway.resolver.classes import THROUGH_CONNECT
 from jackstay.gateway.resolver.fronts import Front, parameters_of
 from jackstay.gateway.resolver.kinds import EndpointSlice, Open
 from jackstay.gateway.resolver.live import Resolver, route_kinds, service_of
@@ -30,15 +31,13 @@ from jackstay.gateway.tunnel.client import Link
 from jackstay.kube import Condition, ConfigError, Key, Part, find_condition, with_conditions
 from jackstay.kube.core import Namespace, Node, Secret
 
-CONTROLLERS = ("jackstay.dev/connect", puregw.CONTROLLER)
-
 
 async def setup(
     part: Part, credentials: str, cluster_name: str = "", *, send_certificates: bool = False, take_over: bool = False
 ) -> None:
     """`credentials` names a Secret in our namespace. The cluster's name defaults to the UID of kube-system."""
     secrets = tls_secrets(part.cluster) if send_certificates else None
-    resolver = Resolver(part.cluster, CONTROLLERS, secrets, route_kinds=await route_kinds(part.cluster))
+    resolver = Resolver(part.cluster, THROUGH_CONNECT, secrets, route_kinds=await route_kinds(part.cluster))
     connector = Connector(part, resolver, credentials, cluster_name)
     if secrets is not None:
         secrets.listen(connector.changed)
@@ -160,7 +159,7 @@ class Connector:
             self._sessions.clear()
 
     def _accounts(self) -> dict[str, Credentials]:
-        ours = (each for each in self._resolver.classes if each.spec.get("controllerName") in CONTROLLERS)
+        ours = (each for each in self._resolver.classes if each.spec.get("controllerName") in THROUGH_CONNECT)
         found: dict[str, Credentials] = {}
         for parameters in (None, *map(parameters_of, sorted(ours, key=lambda each: each.name))):
             with suppress(ConfigError):  # The class's status tells why.

@@ -6,7 +6,6 @@ from typing import Any
 from jackstay.gateway.tenant_api.wire import ROOT, Credentials
 from jackstay.kube import Api, Cache, ConfigError, Model, Part, Resource, Status
 
-CONTROLLER = "epic-gateway.org/puregw"
 GROUP = "puregw.epic-gateway.org"
 AUTHORITY, SERVER_NAME = "jackstay.dev/ca", "jackstay.dev/server-name"
 

@@ -29,6 +29,7 @@ from jackstay.gateway.model.resolve import objection_to
 from jackstay.gateway.model.workloads import is_local
 from jackstay.gateway.resolver import features
 from jackstay.gateway.resolver.backends import INVALID, ServicePort
+from jackstay.gateway.resolver.classes import AT_HOME, proxy_key
 from jackstay.gateway.resolver.flow import Ref
 from jackstay.gateway.resolver.fronts import Front, parameters_of
 from jackstay.gateway.resolver.kinds import GROUP, EndpointSlice, Gateway, Open, Service
@@ -44,10 +45,8 @@ from jackstay.kube import Blocked, Cache, Json, Key, Part
 from jackstay.kube.model import as_json
 from jackstay.net.addresses import parse_address
 
-CONTROLLER = "jackstay.dev/gateway"
 REPLICAS = "jackstay.dev/replicas"
 
-_LONGEST_NAME = 55  # With its prefix, it must fit the name of a Service.
 _UNLIMITED = Account(spec=AccountSpec(proxy_limit=sys.maxsize, backends="Direct"))
 
 
@@ -70,9 +69,7 @@ class LocalGateways:
         self._projection = projection
         self._ledger = ledger
         self._proxies = proxies = part.cluster.cache(GWProxy)
-        self._resolver = resolver = Resolver(
-            part.cluster, [CONTROLLER], secrets, load_balancers=settings.load_balancers
-        )
+        self._resolver = resolver = Resolver(part.cluster, [AT_HOME], secrets, load_balancers=settings.load_balancers)
         self._reporter = Reporter(part, resolver, self)
         self._listeners: dict[Ref, Mapping[str, Listener]] = {}
         tenancy.of_local = self._parents_of
@@ -260,13 +257,6 @@ class LocalGateways:
         for front in self._resolver.fronts:
             self._controllers[front.ref.kind].wake(front.ref.key)
             self._reporter.wake(front.ref)
-
-
-def proxy_key(front: Ref) -> Key:
-    name = front.name if front.kind == "Gateway" else f"service-{front.name}"
-    return Key(
-        front.namespace, name if len(name) <= _LONGEST_NAME else f"{name[:45].rstrip('.-')}-{digest_of(name)[:8]}"
-    )
 
 
 def _gateway_spec(front: Front) -> Json:

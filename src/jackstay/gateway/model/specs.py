@@ -206,4 +206,4 @@ def read(spec: object, kind: type[T], path: str) -> T:
         return msgspec.convert(spec, kind)
     except msgspec.ValidationError as error:
         problem, _, inner = str(error).partition(" - at `$")
-        raise InvalidField(path + inner.rstrip("`"), problem) from error
+        raise InvalidField((path + inner.rstrip("`")).lstrip("."), problem) from error

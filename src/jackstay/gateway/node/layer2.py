@@ -22,7 +22,7 @@ Place = tuple[int, Address]
 
 BEAT = 1.0
 _LISTEN_FIRST = 1.5 * BEAT
-_SILENCE = 6 * BEAT  # Long enough for an agent to restart and keep its connections.
+_SILENCE = 5 * BEAT
 
 _SO_ATTACH_FILTER = 26
 _LOAD_BYTE, _IF_EQUAL, _KEEP = 0x30, 0x15, 0x06

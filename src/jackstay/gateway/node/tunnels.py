@@ -86,17 +86,25 @@ class Tunnels(Collector):
     def collect(self) -> Iterator[Metric]:
         if not (server := self._server):
             return
-        labels = ("tunnel", "gateway_namespace", "gateway")
-        counts: list[CounterMetricFamily | GaugeMetricFamily] = [
-            CounterMetricFamily(f"jackstay_tunnel_{name}", "A large TCP packet counts once.", labels=labels)
-            for name in Counters._fields
-        ]
-        up = GaugeMetricFamily("jackstay_tunnel_up", "Whether the client's pings arrive.", labels=labels)
+        *of_each, refused = families()
         for number, owner in self._owners.items():
             if number in server.openings:
-                for family, value in zip(
-                    (*counts, up), (*server.datapath.counters(number), server.is_up(number)), strict=True
-                ):
-                    family.add_metric((str(number), *owner), value)
-        yield from (*counts, up)
-        yield CounterMetricFamily("jackstay_tunnel_refused_pings", "Forged, replayed or unknown.", server.refused_pings)
+                values = (*server.datapath.counters(number), server.is_up(number), server.silence(number))
+                for family, value in zip(of_each, values, strict=True):
+                    if value is not None:
+                        family.add_metric((str(number), *owner), value)
+        refused.add_metric((), server.refused_pings)
+        yield from (*of_each, refused)
+
+
+def families() -> list[CounterMetricFamily | GaugeMetricFamily]:
+    labels = ("tunnel", "gateway_namespace", "gateway")
+    return [
+        *(
+            CounterMetricFamily(f"jackstay_tunnel_{name}", "A large TCP packet counts once.", labels=labels)
+            for name in Counters._fields
+        ),
+        GaugeMetricFamily("jackstay_tunnel_up", "Whether the client's pings arrive.", labels=labels),
+        GaugeMetricFamily("jackstay_tunnel_silence_seconds", "The time since its last ping.", labels=labels),
+        CounterMetricFamily("jackstay_tunnel_refused_pings", "Forged, replayed or unknown.", labels=()),
+    ]

@@ -1,0 +1,1 @@
+"""What an operator asks of Jackstay: `status`, `explain` and `check`. Nothing here writes to a cluster."""

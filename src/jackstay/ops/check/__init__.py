@@ -1,0 +1,1 @@
+"""`jackstay check`: the admission rules, offline."""

@@ -1,0 +1,122 @@
+"""Reads YAML and JSON as kubectl does, and keeps the line of every field."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+LARGEST_FILE = 16 << 20
+DEEPEST = 100
+MOST_VALUES = 2_000_000
+"""With aliases spelled out."""
+
+_TAG = "tag:yaml.org,2002:"
+
+
+class Unreadable(Exception):
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(problem)
+        self.line = line
+
+
+class _Loader(yaml.CSafeLoader):
+    """Go's YAML has no base 60, which would make a number of many a MAC, and Kubernetes keeps dates as text."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        is_text = tag in (f"{_TAG}timestamp", f"{_TAG}value") or (isinstance(value, str) and ":" in value)
+        return f"{_TAG}str" if is_text else tag
+
+
+@dataclass
+class Document:
+    value: Any = None
+    lines: dict[str, int] = field(default_factory=dict)
+    """By the path of each field, such as `spec.rules[0].name`."""
+    repeated: list[str] = field(default_factory=list)
+
+    def line_of(self, path: str) -> int:
+        """Return the line of the field, or of the nearest one around it that is there."""
+        path = re.sub(r"\[(?!\d+\])([^]]*)\]", r".\1", path)
+        while path not in self.lines:
+            path = path[: max(path.rfind("."), path.rfind("["), 0)]
+        return self.lines[path]
+
+
+def documents_in(content: bytes) -> Iterator[Document]:
+    """Yield each object, also from within lists. Raise `Unreadable` on coming to what is not YAML."""
+    if len(content) > LARGEST_FILE:
+        raise Unreadable(1, f"the file is larger than {LARGEST_FILE >> 20} MiB")
+    # Values one after another, as `jq` prints them, are JSON that is no YAML. Each gets a marker, on its own line.
+    if content.lstrip(codecs.BOM_UTF8).lstrip().startswith(b"{"):
+        content = re.sub(rb"(?<=\})(\s*\n)(?=\{)", rb"\1--- ", content)
+    try:
+        _check_size(content)
+        loader = _Loader(content)
+        while loader.check_node():
+            for node in _objects_in(loader.get_node()):
+                document = Document(lines={"": node.start_mark.line + 1})
+                document.value = _value_of(node, "", document, loader)
+                if document.value is not None:
+                    yield document
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise Unreadable(line, " ".join(filter(None, (error.problem, error.context)))) from error
+    except yaml.reader.ReaderError as error:
+        line = content[: error.position].count(b"\n") + 1
+        raise Unreadable(line, f"{error.reason}; save the file as UTF-8") from error
+
+
+def _check_size(content: bytes) -> None:
+    """Before any tree is built, since that recurses, and a few aliases can stand for billions of values."""
+    count, anchored, unfinished = 0, dict[str | None, tuple[int, int]](), list[tuple[str | None, int, list[int]]]()
+    for event in yaml.parse(content, yaml.CSafeLoader):
+        line, height = event.start_mark.line + 1 if event.start_mark else 1, 0
+        if isinstance(event, yaml.CollectionStartEvent):
+            unfinished.append((event.anchor, count, [0]))
+            anchored[event.anchor] = MOST_VALUES, 0  # Until its end, an alias of it would be endless.
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, began, heights = unfinished.pop()
+            anchored[anchor] = count - began, (height := max(heights) + 1)
+        elif isinstance(event, yaml.AliasEvent):
+            size, height = anchored.get(event.anchor, (0, 0))
+            count += size
+        if height and unfinished:
+            unfinished[-1][2].append(height)
+        if len(unfinished) + height > DEEPEST:
+            raise Unreadable(line, f"it nests more than {DEEPEST} levels deep")
+        if (count := count + 1) > MOST_VALUES:
+            raise Unreadable(line, f"it has more than {MOST_VALUES:,} values")
+
+
+def _objects_in(node: Any) -> Iterator[Any]:
+    fields = {str(key.value): value for key, value in node.value} if isinstance(node, yaml.MappingNode) else {}
+    if "items" in fields and "kind" in fields and str(fields["kind"].value).endswith("List"):
+        node = fields["items"]
+    if isinstance(node, yaml.SequenceNode):
+        yield from (each for item in node.value for each in _objects_in(item))
+    else:
+        yield node
+
+
+def _value_of(node: Any, path: str, document: Document, loader: _Loader) -> Any:
+    def inner(child: Any, place: Any, where: str) -> Any:
+        document.lines[where] = place.start_mark.line + 1
+        return _value_of(child, where, document, loader)
+
+    if isinstance(node, yaml.SequenceNode):
+        return [inner(each, each, f"{path}[{at}]") for at, each in enumerate(node.value)]
+    if isinstance(node, yaml.MappingNode):
+        prefix, seen = f"{path}." if path else "", set[str]()
+        for key in (str(key.value) for key, _ in node.value if key.tag != f"{_TAG}merge"):
+            (document.repeated.append(prefix + key) if key in seen else seen.add(key))
+        loader.flatten_mapping(merged := yaml.MappingNode(node.tag, list(node.value)))
+        fields = {str(key.value): inner(each, key, f"{prefix}{key.value}") for key, each in merged.value}
+        return {key: each for key, each in fields.items() if each is not None}  # The API server drops a null.
+    try:
+        return loader.construct_object(node)
+    except (ValueError, LookupError, AttributeError) as error:
+        raise Unreadable(node.start_mark.line + 1, f"{node.value!r:.80} is not what its tag says") from error

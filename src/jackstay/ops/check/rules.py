@@ -1,0 +1,122 @@
+"""The parts' own rules, as far as they need no cluster. Each raises what is wrong, and yields what is only odd."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from jackstay.gateway import api as epic
+from jackstay.gateway.admission import check_prefix, check_singleton
+from jackstay.gateway.model import specs
+from jackstay.gateway.model.dns import dns_endpoint
+from jackstay.gateway.model.listeners import listeners_of
+from jackstay.gateway.model.parents import parent_named
+from jackstay.gateway.model.resolve import check_slice, fault_of, spec_of
+from jackstay.gateway.model.rules import rules_of
+from jackstay.gateway.resolver import kinds as gateway_api
+from jackstay.hotplug.api import NetworkAttachmentDefinition
+from jackstay.hotplug.networks import pool_named_by
+from jackstay.ipam.api import POOL_KINDS, OlderGlobalPool, OlderPool, Pool
+from jackstay.ipam.conversion import convert
+from jackstay.ipam.layout import advice, layout_of
+from jackstay.kube import Blocked, InvalidField, Key, Resource
+from jackstay.mesh import checks
+from jackstay.mesh.api import AmeshPluginConfig
+from jackstay.net.cni import InvalidConfig, Network
+from jackstay.peerpods.api import PeerPodConfig
+from jackstay.peerpods.shares import limits, selector_of
+
+Rule = Callable[[Any], Iterable[str] | None]
+
+
+def _pool(pool: Pool) -> Iterable[str]:
+    return advice(pool.spec, layout_of(pool.spec))
+
+
+def _older_pool(pool: OlderPool) -> Iterable[str]:
+    newer = POOL_KINDS[0]
+    return _pool(specs.read(convert(pool.manifest(), newer.api.api_version), newer, ""))
+
+
+def _network(definition: NetworkAttachmentDefinition) -> None:
+    pool_named_by(definition)
+    try:
+        if definition.spec.config:
+            Network.parse(definition.spec.config, default_name=definition.name)
+    except InvalidConfig as error:
+        raise InvalidField("spec.config", str(error)) from error
+
+
+def _names_its(child: Resource, label: str, kind: type[Resource]) -> None:
+    try:
+        parent_named(child, label, kind)
+    except Blocked as error:
+        raise InvalidField("metadata.labels", str(error)) from error
+
+
+def _group(group: epic.LBServiceGroup) -> None:
+    _names_its(group, epic.OWNING_ACCOUNT, epic.Account)
+    _names_its(group, epic.OWNING_PREFIX, epic.ServicePrefix)
+    dns_endpoint(epic.GWProxy(spec=epic.ProxySpec()), group, "")
+
+
+def _proxy(proxy: epic.GWProxy) -> None:
+    _names_its(proxy, epic.OWNING_GROUP, epic.LBServiceGroup)
+    if faults := listeners_of(proxy).faults:
+        raise ExceptionGroup("listeners", faults)
+
+
+def _route(route: epic.GWRoute) -> None:
+    kind, spec = spec_of(route)
+    rules_of(spec, kind, f"spec.{kind}")
+    if not spec.parent_refs:
+        raise InvalidField(f"spec.{kind}.parentRefs", "names no GWProxy")
+
+
+def _endpoint(endpoint: epic.RemoteEndpoint) -> None:
+    _names_its(endpoint, epic.OWNING_BALANCER, epic.LoadBalancer)
+    if isinstance(fault := fault_of(endpoint, None), InvalidField):
+        raise fault
+
+
+def _gateway_api_route(route: gateway_api.Open) -> Iterator[str]:
+    """No error, since its Gateway may be another controller's."""
+    try:
+        rules_of(specs.read(route.spec, specs.RouteSpec, "spec"), route.api.kind.removesuffix("Route").lower(), "spec")
+    except InvalidField as fault:
+        yield f"{fault}; a gateway of Jackstay's would not serve this"
+
+
+def _plugins(config: AmeshPluginConfig) -> Iterable[str]:
+    checks.check(config.spec)
+    return checks.caveats(config.spec)
+
+
+def _peer_pods(config: PeerPodConfig) -> None:
+    selector_of(config.spec)
+    limits(config.spec, [])
+
+
+def _at_home(rule: Callable[[Any], None]) -> Rule:
+    """An object that names no namespace may be given the right one by `kubectl -n`."""
+    return lambda each: rule(each if each.namespace else type(each).named(Key(epic.HOME, each.name), spec=each.spec))
+
+
+OURS: dict[type[Resource], Rule] = {
+    **dict.fromkeys(POOL_KINDS, _pool),
+    **dict.fromkeys((OlderPool, OlderGlobalPool), _older_pool),
+    epic.EPIC: _at_home(check_singleton),
+    epic.ServicePrefix: _at_home(check_prefix),
+    epic.Account: lambda _: None,
+    epic.LBServiceGroup: _group,
+    epic.GWProxy: _proxy,
+    epic.GWRoute: _route,
+    epic.GWEndpointSlice: check_slice,
+    epic.LoadBalancer: lambda each: _names_its(each, epic.OWNING_GROUP, epic.LBServiceGroup),
+    epic.RemoteEndpoint: _endpoint,
+    AmeshPluginConfig: _plugins,
+    PeerPodConfig: _peer_pods,
+}
+OTHERS: dict[type[Resource], Rule] = {
+    NetworkAttachmentDefinition: _network,
+    **dict.fromkeys((*gateway_api.ROUTES, *gateway_api.OLDER.values()), _gateway_api_route),
+}
+"""Kinds that we read, and whose schemas are not ours to hold them to."""

@@ -1,0 +1,72 @@
+"""Behind a Gateway: its class, its listeners, and whoever serves it."""
+
+from collections.abc import Callable
+
+from jackstay.gateway.api import GWProxy
+from jackstay.gateway.resolver.classes import AT_HOME, OURS, proxy_key
+from jackstay.gateway.resolver.flow import Ref
+from jackstay.gateway.resolver.kinds import Gateway, GatewayClass, Open, Service
+from jackstay.kube import Condition, Json, Key
+from jackstay.ops.explain import proxies
+from jackstay.ops.explain.advice import ADVICE
+from jackstay.ops.explain.links import Chain, Link, broken, judged, manager, note, ok
+from jackstay.ops.survey import Survey, conditions_in, first_failing
+
+
+async def controller_of(survey: Survey, gateway: Gateway) -> str:
+    found = await survey.get(GatewayClass, Key("", gateway.spec.get("gatewayClassName", "")))
+    return found.spec.get("controllerName", "") if found else ""
+
+
+async def of_gateway(survey: Survey, gateway: Gateway, listeners: list[Link] | None = None) -> Chain:
+    """`listeners` stands in for the links of all its listeners."""
+    if not (found := await survey.get(GatewayClass, Key("", name := gateway.spec.get("gatewayClassName", "")))):
+        advice = f"Create it, with the controllerName {AT_HOME}, or correct gatewayClassName."
+        yield broken("class", f"the GatewayClass {name} does not exist", advice)
+        return
+    if (controller := found.spec.get("controllerName")) not in OURS:
+        yield note("class", f"{name} is {controller}'s, and not Jackstay's")
+        return
+    async for link in manager(survey, "gateway" if controller == AT_HOME else "connect"):
+        yield link
+    yield judged("class", found, conditions_in(found.status).get("Accepted"), f"{name}, of {controller}")
+    conditions = conditions_in(gateway.status)
+    for link in listeners_of(gateway, lambda _: True) if listeners is None else listeners:
+        yield link
+    yield judged("gateway", gateway, conditions.get("Accepted"), f"{gateway.key} is accepted")
+    addresses = [each["value"] for each in gateway.status.get("addresses", ())]
+    async for link in serving(survey, gateway, addresses, conditions.get("Programmed")):
+        yield link
+
+
+def listeners_of(owner: Open, wanted: Callable[[Json], bool]) -> list[Link]:
+    return [
+        judged(name, owner, failing)
+        if (failing := first_failing(each, ("Accepted", "ResolvedRefs")))
+        else ok(name, f"it has {each.get('attachedRoutes', 0)} routes")
+        for each in filter(wanted, owner.status.get("listeners", ()))
+        for name in [f"listener {each['name']}"]
+    ]
+
+
+async def serving(
+    survey: Survey, front: Gateway | Service, addresses: list[str], programmed: Condition | None
+) -> Chain:
+    proxy = await survey.get(GWProxy, proxy_key(Ref.of(front)))
+    if proxy and proxy.controller == front.as_owner():
+        if not proxy.status.public:
+            yield judged("address", proxy, conditions_in(proxy.status).get("Accepted"))
+            return
+        async for link in proxies.behind(survey, proxy):
+            yield link
+        if programmed and programmed.reason == "AddressNotUsable":
+            yield judged("address", front, programmed)
+    elif not addresses:
+        yield judged("address", front, programmed)
+    else:
+        # All that a remote gateway tells us is in this one condition.
+        yield ok("address", f"{', '.join(addresses)}, on the remote gateway")
+        if programmed and programmed.message.startswith("no pings"):
+            yield broken("tunnel", programmed.message, ADVICE["NoPings"])
+        else:
+            yield judged("proxy", front, programmed, "its configuration is accepted, and its tunnels are up")

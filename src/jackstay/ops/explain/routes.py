@@ -1,0 +1,121 @@
+"""Behind a route: its gateways, and then its backends."""
+
+from jackstay.gateway.api import GWEndpointSlice, GWProxy, GWRoute
+from jackstay.gateway.model import specs
+from jackstay.gateway.model.graph import parents_of, services_of
+from jackstay.gateway.resolver import stated
+from jackstay.gateway.resolver.classes import OURS
+from jackstay.gateway.resolver.fronts import SERVICE_CLASS, gateway_named_by
+from jackstay.gateway.resolver.kinds import EndpointSlice, Gateway, ListenerSet, Open, Service
+from jackstay.gateway.resolver.status import SERVED
+from jackstay.gateway.resolver.view import items
+from jackstay.kube import Api, Json, Key, Resource
+from jackstay.ops import workloads
+from jackstay.ops.explain import gateways, proxies
+from jackstay.ops.explain.links import Chain, Link, broken, judged, named, note, ok
+from jackstay.ops.survey import Survey, WholePod, conditions_in
+
+
+class _Selecting(Resource):
+    api = Api("v1", "Service", "services")
+
+    spec: Json = {}
+
+
+async def of_route(survey: Survey, route: Open) -> Chain:
+    if not (references := route.spec.get("parentRefs")):
+        yield broken("gateway", "the route names none", "Give it parentRefs.")
+    verdicts: list[Json] = []
+    for raw in references or ():
+        verdict: Json = next((each for each in route.status.get("parents", ()) if each.get("parentRef") == raw), {})
+        verdicts += [verdict] if verdict.get("controllerName") in OURS else []
+        for reference in items([raw], stated.Section):
+            async for link in _of_parent(survey, route, reference, verdict):
+                yield link
+    for conditions in map(conditions_in, verdicts[:1]):
+        yield judged("backends", route, conditions.get("ResolvedRefs"), "all exist, and may be used")
+        if in_clear := conditions.get("jackstay.dev/Encrypted"):
+            yield judged("encryption", route, in_clear)
+    for rule in items(route.spec.get("rules"), specs.RuleSpec):
+        for backend in (each for each in rule.backend_refs if each.weight and each.kind in (None, "Service")):
+            if service := await survey.get(_Selecting, Key(backend.namespace or route.namespace, backend.name)):
+                yield await _endpoints_of(survey, service)
+
+
+async def of_service(survey: Survey, service: Service) -> Chain:
+    if (service.spec.type, service.spec.load_balancer_class) == ("LoadBalancer", SERVICE_CLASS):
+        ingress = service.status.get("loadBalancer", {}).get("ingress", ())
+        addresses, served = (
+            [each.get("ip") or each["hostname"] for each in ingress],
+            conditions_in(service.status).get(SERVED),
+        )
+        async for link in gateways.serving(survey, service, addresses, served):
+            yield link
+        yield judged("ports", service, served, "all are served")
+    else:
+        yield note("class", f"it is not a LoadBalancer of the class {SERVICE_CLASS}, so Jackstay gives it no address")
+    if selecting := await survey.get(_Selecting, service.key):
+        yield await _endpoints_of(survey, selecting)
+
+
+async def of_epic_route(survey: Survey, route: GWRoute) -> Chain:
+    for parent in sorted(parents_of(route)):
+        if not (proxy := await survey.get(GWProxy, parent)):
+            yield broken("gateway", f"the GWProxy {parent} does not exist", "Create it, or correct parentRefs.")
+            return
+        async for link in proxies.of_proxy(survey, proxy):
+            yield link
+    conditions = conditions_in(route.status)
+    yield judged("route", route, conditions.get("Accepted"))
+    yield judged("backends", route, conditions.get("ResolvedRefs"))
+    slices = await survey.all(GWEndpointSlice, route.namespace)
+    for service in sorted(services_of(route)):
+        endpoints = [one for each in slices if each.spec.parent_ref.uid == service.name for one in each.spec.endpoints]
+        ready = sum(each.conditions.get("ready", True) for each in endpoints)
+        fact = f"{service.name} has {ready} ready, of {len(endpoints)}"
+        yield ok("endpoints", fact) if ready else broken("endpoints", fact, "Start or mend the backend, where it runs.")
+
+
+async def _of_parent(survey: Survey, route: Open, reference: stated.Section, verdict: Json) -> Chain:
+    kind, key = reference.kind or "Gateway", Key(reference.namespace or route.namespace, reference.name)
+    if kind not in ("Gateway", "ListenerSet"):
+        yield note("parent", f"Jackstay does not serve the {kind} {key}")
+        return
+    owner: Open | None = await survey.get(Gateway, key) if kind == "Gateway" else await survey.get(ListenerSet, key)
+    keys = gateway_named_by(owner) if isinstance(owner, ListenerSet) else [key]
+    if not (owner and keys and (gateway := await survey.get(Gateway, keys[0]))):
+        missing = f"the Gateway of the {kind}" if owner else f"the {kind}"
+        yield broken("gateway", f"{missing} {key} does not exist", "Create it, or correct parentRefs.")
+        return
+
+    def is_meant(listener: Json) -> bool:
+        takes_it = any(each["kind"] == route.api.kind for each in listener.get("supportedKinds", ()))
+        return listener["name"] == reference.section_name if reference.section_name else takes_it
+
+    listeners = gateways.listeners_of(owner, is_meant)
+    if isinstance(owner, ListenerSet):
+        listeners.append(judged("listener set", owner, conditions_in(owner.status).get("Accepted")))
+    async for link in gateways.of_gateway(survey, gateway, listeners):
+        yield link
+    if await gateways.controller_of(survey, gateway) in OURS:
+        yield judged("route", route, conditions_in(verdict).get("Accepted"), f"it is attached to {key}")
+
+
+async def _endpoints_of(survey: Survey, service: _Selecting) -> Link:
+    slices = await survey.all(EndpointSlice, service.namespace, labels=f"kubernetes.io/service-name={service.name}")
+    ready = [one.addresses[0] for each in slices for one in each.endpoints or () if one.conditions.get("ready", True)]
+    if ready:
+        more = f" and {len(ready) - 3} more" if len(ready) > 3 else ""
+        return ok("endpoints", f"the Service {service.name} has {', '.join(ready[:3])}{more}")
+    selector = ",".join(f"{key}={value}" for key, value in service.spec.get("selector", {}).items())
+    if selector and (pods := await survey.all(WholePod, service.namespace, labels=selector)):
+        cause = workloads.why_unready(pods[0]) or "lacks the port that the Service names"
+        return broken(
+            "endpoints",
+            f"the Service {service.name} has none: {pods[0].name} {cause}",
+            f"See `kubectl describe {named(pods[0])}`.",
+        )
+    cause = f"no pod has the labels {selector}" if selector else "it has no selector"
+    return broken(
+        "endpoints", f"the Service {service.name} has none: {cause}", "Start its pods, or correct its selector."
+    )

@@ -1,0 +1,1 @@
+"""`jackstay status`: all parts on one screen."""

@@ -1,0 +1,112 @@
+"""Gathers the state of prefixes, gateways, routes and tunnels."""
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from jackstay.gateway.api import GWProxy, GWRoute, LBServiceGroup, ServicePrefix
+from jackstay.gateway.model.graph import parents_of
+from jackstay.gateway.model.pools import pools_of
+from jackstay.gateway.model.workloads import is_local
+from jackstay.gateway.resolver.classes import OURS
+from jackstay.gateway.resolver.fronts import SERVICE_CLASS
+from jackstay.gateway.resolver.kinds import OLDER, ROUTES, Gateway, GatewayClass, Service
+from jackstay.gateway.resolver.status import SERVED
+from jackstay.kube import Blocked, KubeError
+from jackstay.ops import workloads
+from jackstay.ops.status import rows
+from jackstay.ops.status.rows import Overview
+from jackstay.ops.survey import Survey, WholePod, first_failing
+
+_METRIC = "jackstay_tunnel_"
+
+
+async def gather(survey: Survey, namespace: str, overview: Overview) -> None:
+    await _prefixes(survey, namespace, overview)
+    await _gateway_api(survey, namespace, overview)
+    await _epics_kinds(survey, namespace, overview)
+
+
+async def _prefixes(survey: Survey, namespace: str, overview: Overview) -> None:
+    for prefix in await survey.all(ServicePrefix, namespace):
+        overview.judge(prefix, prefix.status, "Ready")
+        with suppress(Blocked):
+            if (pool := pools_of(prefix)[0]).announce in ("route", "l2"):
+                used = sum(any(map(pool.holds, each.status.grants)) for each in await survey.all(GWProxy))
+                first, last = pool.span.bounds
+                overview.pools.append(rows.Pool(*prefix.key, prefix.api.kind, used, min(last - first + 1, 2**63 - 1)))
+
+
+async def _gateway_api(survey: Survey, namespace: str, overview: Overview) -> None:
+    classes = {
+        each.name: each for each in await survey.if_allowed(GatewayClass) if each.spec.get("controllerName") in OURS
+    }
+    for each in classes.values():
+        overview.judge(each, each.status, "Accepted")
+    for gateway in await survey.all(Gateway, namespace):
+        if gateway.spec.get("gatewayClassName") in classes and not gateway.deleting:
+            listeners, addresses = (gateway.status.get(each, ()) for each in ("listeners", "addresses"))
+            serving = overview.judge(gateway, gateway.status, "Accepted", "Programmed")
+            count = sum(each.get("attachedRoutes", 0) for each in listeners)
+            overview.gateways.append(
+                rows.Gateway(*gateway.key, "Gateway", [each["value"] for each in addresses], count, serving)
+            )
+            for listener in listeners if serving else ():
+                if failing := first_failing(listener, ("Accepted", "ResolvedRefs")):
+                    overview.complain(gateway, f"listener {listener['name']}: {failing.message}")
+    for service in await survey.all(Service, namespace):
+        if service.spec.load_balancer_class == SERVICE_CLASS:
+            ingress = [
+                each.get("ip") or each["hostname"] for each in service.status.get("loadBalancer", {}).get("ingress", ())
+            ]
+            serving = overview.judge(service, service.status, SERVED)
+            overview.gateways.append(rows.Gateway(*service.key, "Service", ingress, len(service.spec.ports), serving))
+    for kind in ROUTES:
+        for route in await survey.all(await survey.served(kind, OLDER.get(kind, kind)), namespace):
+            for parent in (each for each in route.status.get("parents", ()) if each.get("controllerName") in OURS):
+                overview.judge(route, parent, "Accepted", "ResolvedRefs")
+
+
+async def _epics_kinds(survey: Survey, namespace: str, overview: Overview) -> None:
+    routes = await survey.all(GWRoute, namespace)
+    counts = Counter(parent for route in routes for parent in parents_of(route))
+    proxies = [each for each in await survey.all(GWProxy, namespace) if not is_local(each)]
+    readings = await _readings(survey) if any(each.status.tunnels for each in proxies) else {}
+    for group in await survey.all(LBServiceGroup, namespace):
+        overview.judge(group, group.status, "Ready")
+    for proxy in proxies:
+        serving = overview.judge(proxy, proxy.status, "Accepted", "Programmed", "Connected")
+        overview.gateways.append(
+            rows.Gateway(*proxy.key, "GWProxy", list(proxy.status.addresses), counts[proxy.key], serving)
+        )
+        for tunnel in proxy.status.tunnels:
+            silence, *traffic = (
+                readings.get((name, str(tunnel.id)))
+                for name in ("silence_seconds", "sent_bytes_total", "received_bytes_total")
+            )
+            peer, up = f"{tunnel.cluster} {tunnel.node}".strip(), str(tunnel.id) in proxy.status.live_tunnels
+            sent, received = (None if each is None else int(each) for each in traffic)
+            overview.tunnels.append(rows.Tunnel(*proxy.key, tunnel.id, peer, up, silence, sent, received))
+    for route in routes:
+        overview.judge(route, route.status, "Accepted", "ResolvedRefs")
+
+
+async def _readings(survey: Survey) -> dict[tuple[str, str], float]:
+    """Pings and traffic change too often for a status, so they come from the agents' metrics, by the API server."""
+    at_once, found = asyncio.Semaphore(16), dict[tuple[str, str], float]()
+
+    async def read(pod: WholePod) -> None:
+        port = pod.spec["containers"][0]["ports"][0]["containerPort"]
+        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}:{port}/proxy/metrics"
+        with suppress(KubeError):  # The figures are then left blank.
+            async with at_once, survey.client.session.request("GET", path, deadline=3) as response:
+                text = "\n".join(line for line in (await response.text()).splitlines() if line.startswith(_METRIC))
+            for sample in (each for family in text_string_to_metric_families(text) for each in family.samples):
+                found[sample.name.removeprefix(_METRIC), sample.labels.get("tunnel", "")] = sample.value
+
+    await asyncio.gather(
+        *(read(pod) for pod in await workloads.pods_of(survey, "agent") if workloads.runs(pod.spec, "gateway"))
+    )
+    return found
