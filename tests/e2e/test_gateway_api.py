@@ -50,9 +50,8 @@ def test_a_terminating_endpoint_finishes_its_open_request_and_gets_no_new_one(la
         lab.kubectl("delete", f"--namespace={namespace}", "pod/old", "--wait=false")
         wait_for(lambda: set(visit(lab.host, "many", address, "30")) == {"new"})
         assert not held.done()
-        assert get(lab, lab.get("pod/old", namespace=namespace)["status"]["podIP"], "/release", port=8080) == "old"
+        get(lab, lab.get("pod/old", namespace=namespace)["status"]["podIP"], "/release", port=8080)
         assert held.result() == "old"
-    lab.kubectl("delete", f"--namespace={namespace}", "pod/old", "--now")
 
 
 def test_port_80_serves_before_the_certificate_and_logs_and_the_proxy_protocol_name_the_client(lab, namespace):

@@ -1,8 +1,10 @@
 """`backend.py NAME [PEM]`: on port 8080, answers HTTP with its name and echoes UDP. On 8081 it echoes TCP.
 
-/big is 100 MB, /client is X-Forwarded-For, and /hold ends once /release is asked for. With PEM, 8443 has HTTPS.
+/big is 100 MB, /client is X-Forwarded-For, and /hold is answered once /release is asked for, which ends the server.
+With PEM, 8443 has HTTPS.
 """
 
+import os
 import random
 import socket
 import ssl
@@ -35,6 +37,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
+        if self.path == "/hold":
+            os._exit(0)
 
     def log_message(self, *_):
         pass

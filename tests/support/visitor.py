@@ -10,10 +10,10 @@ import sys
 import time
 
 
-def get(address, port, path="/", timeout=3):
+def get(address, port, path="/", timeout=3, host=None):
     connection = http.client.HTTPConnection(address, port, timeout=float(timeout))
     try:
-        connection.request("GET", path)
+        connection.request("GET", path, headers={"Host": host} if host else {})
         response = connection.getresponse()
         body = response.read()
     except (OSError, http.client.HTTPException) as error:
@@ -32,6 +32,10 @@ def get(address, port, path="/", timeout=3):
 def greeting(address, port):
     with socket.create_connection((address, port), 3) as line:
         return line.recv(1000).decode()
+
+
+def hosts(address, port, *names):
+    return [get(address, port, host=name) for name in names]
 
 
 def many(address, port, count):

@@ -21,6 +21,8 @@ from jackstay.kube.queue import backoff
 
 log = logging.getLogger(__name__)
 
+LARGEST_ANSWER = 16 << 20
+
 
 class RemoteError(OSError):
     """The gateway could not be reached, or said no."""
@@ -145,7 +147,7 @@ class Remote:
                 server_hostname=self._credentials.server_name or None,
                 allow_redirects=False,
             ) as response:
-                answer = await response.read()
+                answer = await _body_of(response)
         except (aiohttp.ClientError, TimeoutError) as error:
             raise RemoteError(f"cannot reach the gateway: {str(error) or 'no answer in time'}") from error
         if response.status in (401, 429) or (response.status >= 400 and not tolerate):
@@ -164,6 +166,14 @@ def links_of(state: ClusterState, exports: Exports) -> list[Link]:
             by_node.setdefault(each.node_addresses.get(endpoint.node_name, ""), set()).update(services)
     links = (link for gateway in state.proxies.values() for link in gateway.links)
     return [msgspec.structs.replace(link, services=tuple(sorted(by_node.get(link.node, ())))) for link in links]
+
+
+async def _body_of(response: aiohttp.ClientResponse) -> bytes:
+    try:
+        await response.content.readexactly(LARGEST_ANSWER + 1)
+    except asyncio.IncompleteReadError as whole:
+        return whole.partial
+    raise RemoteError(f"the gateway's answer is larger than {LARGEST_ANSWER >> 20} MiB")
 
 
 def _plural(kind: str) -> str:

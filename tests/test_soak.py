@@ -1,0 +1,12 @@
+import pytest
+
+from jackstay.lab import Lab
+from soak.run import soak
+from soak.world import World
+
+
+@pytest.mark.cluster
+@pytest.mark.timeout(900)
+async def test_a_short_soak(root_user):
+    with Lab.temporary() as lab:
+        assert (await soak(World(lab), seed=0, seconds=90, pause=2)).total() >= 5
