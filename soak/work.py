@@ -8,15 +8,16 @@ from random import Random
 import grpc
 import msgspec
 
+from jackstay.gateway.manager.services import WholeService
 from jackstay.gateway.resolver.kinds import Gateway, HTTPRoute
 from jackstay.hotplug.requests import NETWORKS
 from jackstay.ipam import IPAddressClaim
-from jackstay.kube import Api, Client, Json, Key, Resource
+from jackstay.kube import Client, Key
+from jackstay.kube.core import WholePod
 from jackstay.lab.images import BUSYBOX
 from jackstay.lab.node import NODES
 from jackstay.mesh import AmeshPluginConfig
 from jackstay.mesh.wire import PluginsRequest, PluginsResponse
-from jackstay.ops.survey import WholePod
 from jackstay.peerpods.api import PeerPodConfig
 from soak.world import NAMESPACE, World
 from tests.support import web
@@ -24,12 +25,6 @@ from tests.support.objects import build
 from tests.support.sidecar import STREAM, channel_to
 
 CLASSES = ("jackstay", "l2", "node")
-
-
-class WholeService(Resource):
-    api = Api("v1", "Service", "services")
-
-    spec: Json = {}
 
 
 class Work:

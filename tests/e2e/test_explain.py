@@ -122,7 +122,7 @@ async def test_an_edit(lab, diagnosis, breakage, cause):
 async def test_the_pool_runs_out(lab, diagnosis):
     with edited(lab, "inclusterippool/machines", "/spec/addresses", ["10.20.0.10"]):
         lab.apply(LATE_CLAIM)
-        await diagnosis("ipaddressclaim/late", "claim", "no free")
+        await diagnosis("ipaddressclaim/late", "claim", "nothing free")
     await diagnosis("ipaddressclaim/late", None, "")
 
 

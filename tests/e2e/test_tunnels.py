@@ -13,12 +13,15 @@ from contextlib import ExitStack, contextmanager
 import pytest
 import yaml
 
+from jackstay.gateway.connect.puregw import GatewayClassConfig
+from jackstay.gateway.resolver.kinds import GatewayClass
 from jackstay.gateway.tenant_api.wire import Credentials
+from jackstay.kube import crd
 from jackstay.lab import Lab, LabError, definitions, wait_for
 from jackstay.lab.internet import PRIVATE_ADDRESS, TENANT_API
 from tests.support import backend
 from tests.support.audit import refusals
-from tests.support.objects import ROOT
+from tests.support.objects import ROOT, build
 from tests.support.processes import JACKSTAY
 from tests.support.web import SUPPORT, await_renewal, deployment, gateway, route, service, visit
 
@@ -371,7 +374,7 @@ def clusters(shared_world):
         cluster.kubectl("create", "namespace", "jackstay-system")
         cluster.apply(deployment(name))
         cluster.kubectl("rollout", "status", "deployment/web")
-        cluster.release.install({"connect": {"enabled": True, "sendCertificates": True}}, parts=[])
+        cluster.release.install({"connect": {"enabled": True, "sendCertificates": True, "takeOver": True}}, parts=[])
         return cluster
 
     with ExitStack() as stack:
@@ -441,6 +444,32 @@ def test_a_cluster_behind_nat_gets_a_load_balancer_and_its_renewed_certificate_i
     await_renewal(other, "default", world.visitor, other.get("gateway/gw")["status"]["addresses"][0]["value"])
     other.kubectl("delete", "gateway/gw", "service/balanced")
     wait_for(lambda: "certificate-" not in lab.kubectl("get", "secrets", f"--namespace={namespace}"))
+
+
+def test_what_pure_gateway_left_in_a_cluster_is_served_with_its_own_config(world, clusters):
+    (_, other), credentials = clusters, Credentials.read(world.account()[1])
+    other.kubectl("delete", "--namespace=jackstay-system", "--ignore-not-found", "secret/jackstay-gateway")
+    other.install([crd(GatewayClassConfig)])
+    epic = {
+        "gateway-hostname": TENANT_API.removeprefix("https://"),
+        "service-account": credentials.username,
+        "service-key": credentials.password,
+        "user-namespace": credentials.account.rpartition("/")[2],
+        "gateway-template": "default",
+    }
+    trust = {"jackstay.dev/ca": credentials.ca, "jackstay.dev/server-name": credentials.server_name}
+    config = build(GatewayClassConfig, "default", "epic", metadata={"annotations": trust}, spec={"epic": epic})
+    parameters = {"group": config.api.group, "kind": config.api.kind, "namespace": "default", "name": "epic"}
+    old_class = build(
+        GatewayClass, "", "old", spec={"controllerName": "epic-gateway.org/puregw", "parametersRef": parameters}
+    )
+    held = gateway(name="old", of="old")
+    held["metadata"]["finalizers"] = ["puregw.epic-gateway.org/manager"]
+    other.apply(config.manifest(), old_class.manifest(), held, service("old"), route("HTTP", "old", parents=["old"]))
+    other.kubectl("wait", "--for=condition=Programmed", "--timeout=90s", "gateway/old")
+    other.kubectl("wait", "--for=condition=Accepted", "gatewayclassconfig/epic")
+    world.expect(other.get("gateway/old")["status"]["addresses"][0]["value"], "west")
+    other.kubectl("delete", "gateway/old", "--timeout=30s")
 
 
 @pytest.mark.timeout(600)

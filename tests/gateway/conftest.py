@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from datetime import timedelta
 
 import aiohttp
 import pytest
@@ -15,6 +16,7 @@ from jackstay.gateway.model.listeners import listeners_of
 from jackstay.gateway.model.resolve import resolve_route
 from jackstay.gateway.routing.model import Endpoint, Options
 from jackstay.kube import servers
+from jackstay.kube.certificates import authority, issue
 from jackstay.lab import programs, until
 from jackstay.lab.control_plane import free_ports
 from tests.support.objects import build
@@ -24,7 +26,8 @@ class Gateway:
     def __init__(self, http):
         self.http, (self.port, self.tcp_port), self.verdicts = http, free_ports(2), []
         self.endpoints = {}
-        self.config = ProxyConfig(lambda backend: self.endpoints.get(backend.name))
+        pair = issue(authority("test", timedelta(days=1)), ["any.test"], timedelta(days=1))
+        self.config = ProxyConfig(lambda backend: self.endpoints.get(backend.name), lambda _: pair)
         self.listen({"name": "http", "protocol": "HTTP", "port": self.port})
 
     def listen(self, *listeners):
@@ -39,8 +42,8 @@ class Gateway:
         }
         self.config.set_route(name, resolve_route(build(GWRoute, "ns", name, spec=spec), "gw", self.config.listeners))
 
-    async def ask(self, host="any.test", path="/", method="GET", port=None, **headers):
-        url = f"http://127.0.0.1:{port or self.port}{path}"
+    async def ask(self, host="any.test", path="/", method="GET", port=None, scheme="http", **headers):
+        url = f"{scheme}://127.0.0.1:{port or self.port}{path}"
         async with self.http.request(method, url, headers={"Host": host, **headers}, allow_redirects=False) as response:
             text = await response.text()
             echo = json.loads(text) if text.startswith('{"backend"') else {}
@@ -67,7 +70,7 @@ async def gateway():
 
     routes, loopback = [web.route("*", "/{path:.*}", echo)], servers.Endpoint("127.0.0.1", 0)
     async with (
-        aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True)) as http,
+        aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True, ssl=False)) as http,
         servers.serving(routes, loopback) as a,
         servers.serving(routes, loopback) as b,
         servers.serving(routes, loopback) as c,

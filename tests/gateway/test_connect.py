@@ -1,11 +1,18 @@
+import ssl
+from contextlib import suppress
+from datetime import timedelta
+
 import pytest
 import yaml
+from aiohttp import web
 
 from jackstay.gateway import GWEndpointSlice
 from jackstay.gateway.connect.puregw import GatewayClassConfig
+from jackstay.gateway.connect.remote import Remote, RemoteError
 from jackstay.gateway.model import remotes
 from jackstay.gateway.tenant_api.wire import Credentials
-from jackstay.kube import ConfigError
+from jackstay.kube import ConfigError, servers, tls
+from jackstay.kube.certificates import authority, issue
 from tests.support.objects import build
 
 
@@ -62,3 +69,20 @@ def test_pure_gateways_config_gives_the_same_credentials_or_names_what_it_lacks(
     )
     with pytest.raises(ConfigError, match=r"lacks spec\.epic\.service-key"):
         build(GatewayClassConfig, "ns", "c", spec={"epic": epic | {"service-key": ""}}).credentials()
+
+
+async def test_an_endless_answer_of_a_gateway_is_cut_off():
+    async def endless(request):
+        await (response := web.StreamResponse()).prepare(request)
+        with suppress(ConnectionError):
+            while True:
+                await response.write(bytes(1 << 20))
+        return response
+
+    issuer = authority("test", timedelta(days=1))
+    context = tls.context_of(b"".join(issue(issuer, ["a.test"], timedelta(days=1))), ssl.TLSVersion.TLSv1_2)
+    async with servers.serving([web.get("/{path:.*}", endless)], servers.Endpoint("127.0.0.1", 0), context) as port:
+        credentials = Credentials(f"https://127.0.0.1:{port}/groups/g", "a", "b", issuer.certificate.decode(), "a.test")
+        async with Remote.open(credentials, "east") as remote:
+            with pytest.raises(RemoteError, match="larger than 16 MiB"):
+                await remote.state()

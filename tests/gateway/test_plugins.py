@@ -123,6 +123,20 @@ async def test_redirect(gateway, apply):
     await gateway.expect(308, path="/in", method="POST")
 
 
+async def test_the_scheme_is_the_connections_and_https_is_not_redirected_to_itself(gateway, apply):
+    https = {
+        "name": "https",
+        "protocol": "HTTPS",
+        "port": gateway.tcp_port,
+        "tls": {"certificateRefs": [{"name": "a"}]},
+    }
+    gateway.listen({"name": "http", "protocol": "HTTP", "port": gateway.port}, https)
+    gateway.route("all", {"backendRefs": [{"name": "a"}]})
+    await apply(redirect={"http_to_https": True}, proxy_rewrite={"headers": {"set": {"seen": "$scheme"}}})
+    await gateway.expect(301, **{"X-Forwarded-Proto": "https"})
+    assert (await gateway.expect("a", scheme="https", port=gateway.tcp_port))["headers"]["seen"] == "https"
+
+
 async def test_proxy_rewrite_keeps_the_route_and_a_users_text_stays_text(gateway, apply):
     hostile = '"}) os.exit() --]] %1 \\'
     await apply(

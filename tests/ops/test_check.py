@@ -8,6 +8,7 @@ import yaml
 from jackstay.cli import main
 from jackstay.ops.check.findings import Checker
 from tests.support.objects import ROOT
+from tests.support.processes import jackstay
 
 POOL = """\
 # A pool.
@@ -87,7 +88,9 @@ def test_a_fault_is_found_on_its_line_however_the_file_was_saved(content, line):
         ("name: p", "name: p\n  labels: {a: yes}", 6, "metadata.labels"),
         ("v1alpha2", "v1", 2, "apiVersion: InClusterIPPool is served as"),
         ("IPPool", "IpPool", 3, "kind: is not one of InClusterIPPool"),
-        ("  prefix", "\tprefix", 9, "tab"),
+        ("  prefix", "\tprefix", 9, "indent with blanks"),
+        ("apiVersion: ", "apiVersion:\xa0", 3, "no-break space"),
+        ("  name: p", "  namespace: p", 4, "metadata.name: is missing"),
         ("kind: InClusterIPPool\n", "", 2, "it needs an apiVersion and a kind"),
     ],
 )
@@ -114,6 +117,11 @@ def test_a_slip_is_named(old, new, line, words):
 def test_each_parts_rules_apply(example, old, new, field):
     text = (ROOT / f"examples/{example}.yaml").read_text()
     assert found(text.replace(old, new)) == [(text[: text.index(old)].count("\n") + 1, "error", field)]
+
+
+def test_a_network_that_only_we_cannot_use_is_no_error():
+    text = (ROOT / "examples/hotplug.yaml").read_text().replace('"cniVersion": "1.0.0", ', "")
+    assert [each[1:] for each in found(text)] == [("warning", "spec.config")]
 
 
 def test_a_workloads_request_for_networks_is_read():
@@ -161,3 +169,12 @@ def test_the_exit_status_tells_a_fault_from_a_file_that_is_not_there(monkeypatch
     assert capsys.readouterr().out.startswith("-:7: error: InClusterIPPool/p: spec.addresses: ")
     assert main(["check", "none.yaml"]) == 2
     assert capsys.readouterr().err == "jackstay: cannot read none.yaml: No such file or directory\n"
+
+
+def test_an_empty_file_is_remarked_on_and_a_name_is_quoted_in_any_locale(tmp_path):
+    assert found("# Nothing.\n") == [(1, "warning", "")]
+    (tmp_path / "f").write_text(POOL.replace("name: p", "name: é"), "utf-8")
+    assert (
+        "InClusterIPPool/\\xe9: metadata.name"
+        in jackstay("check", tmp_path / "f", env={"PYTHONIOENCODING": "ascii"}).stdout
+    )

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 import pytest
 
 from jackstay.kube import InvalidField
-from jackstay.kube.core import Node
+from jackstay.kube.core import Node, WholePod
 from jackstay.peerpods import PeerPodConfig
 from jackstay.peerpods.shares import GOVERNOR, limits, selector_of, share_out
-from jackstay.peerpods.webhook import WholePod, size_machine
+from jackstay.peerpods.webhook import size_machine
 from tests.support.objects import build
 
 WORKER = {"node.kubernetes.io/worker": ""}

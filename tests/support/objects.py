@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from jackstay.kube import Api, Json, Key, Resource, find_condition
-from jackstay.kube.core import Event, Pod
+from jackstay.kube import Api, Key, Resource, find_condition
+from jackstay.kube.core import Event, Pod, WholePod
 from jackstay.lab import until
 from jackstay.lab.images import BUSYBOX
 
@@ -68,15 +68,9 @@ class _Account(Resource):
     api = Api("v1", "ServiceAccount", "serviceaccounts")
 
 
-class _WholePod(Resource):
-    api = Pod.api
-
-    spec: Json
-
-
 async def create_pod(client, namespace, name, *, metadata=None, **spec):
     await until(lambda: client.get(_Account, Key(namespace, "default")), "the namespace's account")
     spec = {"containers": [{"name": "main", "image": BUSYBOX}], "terminationGracePeriodSeconds": 1, **spec}
     return await client.get(
-        Pod, (await client.create(build(_WholePod, namespace, name, metadata=metadata, spec=spec))).key
+        Pod, (await client.create(build(WholePod, namespace, name, metadata=metadata, spec=spec))).key
     )

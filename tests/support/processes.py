@@ -1,12 +1,10 @@
 """The real `jackstay` command, as a process that a test can signal."""
 
 import os
-import re
 import subprocess
 import sys
 import urllib.request
 from contextlib import contextmanager
-from pathlib import Path
 
 from jackstay.lab.control_plane import free_ports
 
@@ -31,10 +29,6 @@ class Running:
     @property
     def log(self):
         return self._log.read_text()
-
-    @property
-    def peak_mib(self):
-        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
 
     def is_ready(self):
         assert self.process.poll() is None, self.log

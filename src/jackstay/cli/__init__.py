@@ -1,6 +1,7 @@
 """The `jackstay` command. It parses flags and wires parts together; the parts are imported only when they run."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ __all__ = ["main"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Messages quote users' text, whatever the locale.
     argv = list(sys.argv[1:] if argv is None else argv)
     # Commands of their own: under `hotplug`, argparse would take their -n for the start of one of its flags.
     if argv[:2] in (["hotplug", "attach"], ["hotplug", "detach"]):

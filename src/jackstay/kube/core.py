@@ -59,6 +59,15 @@ class Pod(Resource):
         return any(each.type == condition and each.status == "True" for each in self.status.conditions)
 
 
+class WholePod(Resource):
+    """For one look or one edit. A cache of these would be large."""
+
+    api = Pod.api
+
+    spec: Json = {}
+    status: Json = {}
+
+
 class NodeAddress(Model):
     type: str
     address: str

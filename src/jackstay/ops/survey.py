@@ -6,17 +6,10 @@ from typing import Any
 
 import msgspec
 
-from jackstay.kube import Api, Client, Condition, Forbidden, Json, Key, NotServed, Resource
+from jackstay.kube import Client, Condition, Forbidden, Key, NotServed, Resource
 from jackstay.kube.client import Scope, decode
 from jackstay.kube.core import Event
 from jackstay.kube.model import R, as_json
-
-
-class WholePod(Resource):
-    api = Api("v1", "Pod", "pods")
-
-    spec: Json = {}
-    status: Json = {}
 
 
 class Survey:
@@ -48,11 +41,11 @@ class Survey:
     async def get(self, kind: type[R], key: Key) -> R | None:
         return await self.client.get(kind, key)
 
-    async def last_warning(self, subject: Resource, *words: str) -> str:
-        """Return the message of the newest warning that has all the words."""
+    async def last_warning(self, subject: Resource, words: str = "") -> str:
+        """Return the message of the newest warning that has the words."""
         fields = f"involvedObject.uid={subject.metadata.uid},type=Warning"
         events = await self.all(Event, subject.namespace or "default", fields=fields)
-        fitting = (each for each in events if all(word in each.message for word in words))
+        fitting = (each for each in events if words in each.message)
         newest = max(fitting, key=lambda each: each.revision, default=None)
         return newest.message if newest else ""
 

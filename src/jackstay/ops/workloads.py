@@ -1,7 +1,8 @@
 """Our own processes, and why a pod does not run."""
 
 from jackstay.kube import Json
-from jackstay.ops.survey import Survey, WholePod, conditions_in
+from jackstay.kube.core import WholePod
+from jackstay.ops.survey import Survey, conditions_in
 
 OURS = "app.kubernetes.io/name=jackstay"
 ROLE = "app.kubernetes.io/component"

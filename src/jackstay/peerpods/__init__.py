@@ -1,6 +1,7 @@
 """The cloud adaptor's DaemonSet and the node capacity for confidential peer pods."""
 
 from jackstay.kube import JsonPatch, Part, Review
+from jackstay.kube.core import WholePod
 from jackstay.peerpods import webhook
 from jackstay.peerpods.api import PeerPodConfig
 from jackstay.peerpods.controller import PeerPodConfigReconciler, Settings
@@ -13,9 +14,9 @@ def setup(part: Part, settings: Settings | None = None) -> None:
     settings = settings or Settings()
     PeerPodConfigReconciler(part, settings)
 
-    async def mutate(review: Review[webhook.WholePod]) -> JsonPatch | None:
+    async def mutate(review: Review[WholePod]) -> JsonPatch | None:
         if review.new and not review.old:
             return webhook.size_machine(review.new, settings.runtime_class, settings.resource)
         return None
 
-    part.webhooks.mutate(webhook.WholePod, mutate, path=webhook.PATH)
+    part.webhooks.mutate(WholePod, mutate, path=webhook.PATH)

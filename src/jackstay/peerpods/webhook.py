@@ -3,7 +3,8 @@
 import math
 from fractions import Fraction
 
-from jackstay.kube import Api, Json, JsonPatch, Resource
+from jackstay.kube import Json, JsonPatch
+from jackstay.kube.core import WholePod
 from jackstay.kube.quantities import parse_quantity
 
 PATH = "/mutate-v1-pod"
@@ -12,12 +13,6 @@ _HYPERVISOR = "io.katacontainers.config.hypervisor."
 _GPU = "nvidia.com/gpu"
 # The machine has these, not the node. Anything else that the pod asks for stays.
 _OF_THE_MACHINE = ("cpu", "memory", _GPU)
-
-
-class WholePod(Resource):
-    api = Api("v1", "Pod", "pods")
-
-    spec: Json
 
 
 def size_machine(pod: WholePod, runtime_class: str, resource: str) -> JsonPatch:

@@ -8,7 +8,7 @@ from jackstay.gateway.routing.model import Listener
 from jackstay.kube import Api, Blocked, Cluster, Json, Key, Resource
 
 
-class _Service(Resource):
+class WholeService(Resource):
     api = Api("v1", "Service", "services")
 
     spec: Json = {}
@@ -18,7 +18,7 @@ class _Service(Resource):
 class FrontServices:
     def __init__(self, cluster: Cluster, *, enabled: bool) -> None:
         self._cluster = cluster
-        self.cache = cluster.cache(_Service, labels=GATEWAY) if enabled else None
+        self.cache = cluster.cache(WholeService, labels=GATEWAY) if enabled else None
 
     def addresses_of(self, proxy: GWProxy) -> list[str]:
         if self.cache is None:
@@ -49,11 +49,11 @@ class FrontServices:
             spec["externalTrafficPolicy"] = "Local"  # It keeps the client's address.
             spec |= {"loadBalancerClass": template.load_balancer_class} if template.load_balancer_class else {}
         metadata = proxy.child(_name_of(proxy), labels=labels).replace(annotations=annotations | template.annotations)
-        if not self._of(proxy) and await self._cluster.get(_Service, Key(proxy.namespace, metadata.name)):
+        if not self._of(proxy) and await self._cluster.get(WholeService, Key(proxy.namespace, metadata.name)):
             raise Blocked(f"the Service {metadata.name}, which it needs, is another's", reason="NameInUse")
-        await self._cluster.ensure(_Service(metadata=metadata, spec=spec))
+        await self._cluster.ensure(WholeService(metadata=metadata, spec=spec))
 
-    def _of(self, proxy: GWProxy) -> _Service | None:
+    def _of(self, proxy: GWProxy) -> WholeService | None:
         found = None if self.cache is None else self.cache.get(Key(proxy.namespace, _name_of(proxy)))
         return found if found and found.controller == proxy.as_owner() else None
 

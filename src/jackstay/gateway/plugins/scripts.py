@@ -4,7 +4,7 @@ _COMMON = """
 local function expand(text, headers)
   local path, query = headers:get(":path"):match("^([^?]*)%??(.*)$")
   local known = {uri = path, request_uri = headers:get(":path"), args = query, is_args = query == "" and "" or "?",
-                 host = headers:get(":authority"):gsub(":%d+$", ""), scheme = "http"}
+                 host = headers:get(":authority"):gsub(":%d+$", ""), scheme = headers:get("x-forwarded-proto")}
   return (text:gsub("%${?([%w_]+)}?", known)), query
 end
 local function edit(headers, edits, request)
@@ -60,6 +60,7 @@ end""",
     "redirect": """
 function envoy_on_request(request)
   local headers = request:headers()
+  if plugin.only_plain and headers:get("x-forwarded-proto") == "https" then return end
   local location, query = expand(plugin.uri, headers)
   local safe = headers:get(":method") == "GET" or headers:get(":method") == "HEAD"
   if plugin.append_query and query ~= "" then

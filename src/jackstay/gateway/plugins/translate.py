@@ -160,7 +160,7 @@ def _limit(name: str, settings: Json, most: int, refill: int, interval: float) -
 def _redirect(settings: Json) -> Lua:
     _refuse(settings, "regex_uri", "encode_uri")
     if settings.get("http_to_https"):
-        return _lua("redirect", uri="https://$host$request_uri")
+        return _lua("redirect", uri="https://$host$request_uri", only_plain=True)
     if "uri" not in settings or settings.get("ret_code", 302) > 599:
         raise ValueError("it needs `uri` or `http_to_https`, and a `ret_code` below 600")
     uri, append = _text(settings["uri"], VARIABLES), settings.get("append_query_string", False)

@@ -75,7 +75,7 @@ class ReferenceGrant(Resource):
 class _ServiceSpec(Model):
     type: str = ""
     ports: tuple[Port, ...] = ()
-    cluster_ip: str = field(default="", name="clusterIP")
+    selector: dict[str, str] = {}
     load_balancer_class: str = ""
     load_balancer_ip: str = field(default="", name="loadBalancerIP")
     load_balancer_source_ranges: tuple[str, ...] = ()

@@ -56,9 +56,12 @@ class Checker:
         self._networked: list[tuple[Any, Finding]] = []
 
     def read(self, file: str, content: bytes) -> None:
+        document = None
         try:
             for document in documents_in(content):
                 self._check(file, document)
+            if not document:
+                self.findings.append(Finding(file, 1, "warning", "", "", "it has no objects"))
         except Unreadable as error:
             self.findings.append(Finding(file, error.line, "error", "", "", str(error)))
 
@@ -115,7 +118,8 @@ def _parsed(document: Document, model: type[Resource]) -> Resource:
         raise ExceptionGroup("schema", faults)
     parsed = specs.read(value, model, "")
     if not (_NAME.fullmatch(parsed.name) or _at(value, "metadata.generateName")):
-        raise InvalidField("metadata.name", "must be at most 253 lower-case letters, digits, '-' and '.'")
+        problem = "must be at most 253 lower-case letters, digits, '-' and '.'" if parsed.name else "is missing"
+        raise InvalidField("metadata.name", problem)
     check_labels(parsed.metadata.labels, "metadata.labels")
     return parsed
 
@@ -129,7 +133,7 @@ def _check_requests(text: object, field: str) -> None:
 
 def _check_foreign(version: str, kind: str) -> None:
     """Raise if it is meant to be ours, and misspelt."""
-    group = version.partition("/")[0]
+    group = version.partition("/")[0].lower()
     if known := [each.api.api_version for each in OURS if (each.api.group, each.api.kind) == (group, kind)]:
         raise InvalidField("apiVersion", f"{kind} is served as {' and '.join(known)}")
     kinds = [each.api.kind for each in OURS if each.api.group == group]
@@ -139,7 +143,7 @@ def _check_foreign(version: str, kind: str) -> None:
 
 @cache
 def _schema_of(model: type[Resource]) -> Json:
-    own = (
+    own: Json = (
         crd(model)["spec"]["versions"][0]["schema"]["openAPIV3Schema"] if model in OURS else {"properties": {}} | _OPEN
     )
     return {**own, "properties": own["properties"] | {"metadata": _METADATA}}

@@ -14,6 +14,11 @@ MOST_VALUES = 2_000_000
 """With aliases spelled out."""
 
 _TAG = "tag:yaml.org,2002:"
+_HARD_TO_SEE = {
+    b"\t": "indent with blanks, not tabs",
+    "\xa0".encode(): "there is a no-break space here or on the line above",
+    b"```": "remove the Markdown fence",
+}
 
 
 class Unreadable(Exception):
@@ -64,7 +69,9 @@ def documents_in(content: bytes) -> Iterator[Document]:
                     yield document
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Unreadable(line, " ".join(filter(None, (error.problem, error.context)))) from error
+        nearby = b"\n".join(content.splitlines()[max(line - 2, 0) : line])
+        hint = "".join(f"; {advice}" for mark, advice in _HARD_TO_SEE.items() if mark in nearby)
+        raise Unreadable(line, " ".join(filter(None, (error.problem, error.context))) + hint) from error
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1
         raise Unreadable(line, f"{error.reason}; save the file as UTF-8") from error

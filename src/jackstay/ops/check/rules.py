@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import msgspec
+
 from jackstay.gateway import api as epic
 from jackstay.gateway.admission import check_prefix, check_singleton
 from jackstay.gateway.model import specs
@@ -17,7 +19,7 @@ from jackstay.hotplug.networks import pool_named_by
 from jackstay.ipam.api import POOL_KINDS, OlderGlobalPool, OlderPool, Pool
 from jackstay.ipam.conversion import convert
 from jackstay.ipam.layout import advice, layout_of
-from jackstay.kube import Blocked, InvalidField, Key, Resource
+from jackstay.kube import Blocked, InvalidField, Json, Key, Resource
 from jackstay.mesh import checks
 from jackstay.mesh.api import AmeshPluginConfig
 from jackstay.net.cni import InvalidConfig, Network
@@ -36,13 +38,16 @@ def _older_pool(pool: OlderPool) -> Iterable[str]:
     return _pool(specs.read(convert(pool.manifest(), newer.api.api_version), newer, ""))
 
 
-def _network(definition: NetworkAttachmentDefinition) -> None:
+def _network(definition: NetworkAttachmentDefinition) -> Iterator[str]:
     pool_named_by(definition)
     try:
-        if definition.spec.config:
-            Network.parse(definition.spec.config, default_name=definition.name)
-    except InvalidConfig as error:
+        if config := definition.spec.config:
+            msgspec.json.decode(config, type=Json)
+            Network.parse(config, default_name=definition.name)
+    except (msgspec.DecodeError, RecursionError) as error:
         raise InvalidField("spec.config", str(error)) from error
+    except InvalidConfig as error:  # Multus may still attach it to new pods.
+        yield f"spec.config: it cannot be hot-plugged: {error}"
 
 
 def _names_its(child: Resource, label: str, kind: type[Resource]) -> None:

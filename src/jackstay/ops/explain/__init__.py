@@ -8,10 +8,11 @@ from jackstay.gateway.resolver import kinds as gateway_api
 from jackstay.ipam.api import POOL_KINDS
 from jackstay.ipam.capi import IPAddressClaim, OlderClaim
 from jackstay.kube import Blocked, Key, Resource
+from jackstay.kube.core import WholePod
 from jackstay.mesh.api import AmeshPluginConfig
 from jackstay.ops.explain import addresses, gateways, pods, proxies, routes
 from jackstay.ops.explain.links import Chain, Link, by_conditions
-from jackstay.ops.survey import Survey, WholePod
+from jackstay.ops.survey import Survey
 from jackstay.peerpods.api import PeerPodConfig
 
 Walk = Callable[[Survey, Any], Chain]

@@ -7,12 +7,13 @@ from jackstay.hotplug.requests import NETWORKS, InvalidAnnotation, Request
 from jackstay.hotplug.status import Entry
 from jackstay.ipam.capi import IPAddressClaim, OlderClaim
 from jackstay.kube import Key
+from jackstay.kube.core import WholePod
 from jackstay.mesh.api import AmeshPluginConfig
 from jackstay.ops import workloads
 from jackstay.ops.explain import addresses
 from jackstay.ops.explain.links import Chain, agent, broken, judged, named, note, ok
 from jackstay.ops.interfaces import interfaces_of
-from jackstay.ops.survey import Survey, WholePod, conditions_in
+from jackstay.ops.survey import Survey, conditions_in
 
 
 async def of_pod(survey: Survey, pod: WholePod) -> Chain:
@@ -63,8 +64,12 @@ async def _of_interface(survey: Survey, pod: WholePod, request: Request, entry: 
     for claim in (each for each in claims if not each.served):
         async for link in addresses.of_claim(survey, claim):
             yield link
-    cause = await survey.last_warning(pod, request.network) or f"{request.network} is not attached yet"
-    yield broken(name, cause, f"Mend `{named(definition)}` or the node, as the message says. The agent keeps trying.")
+    cause = (
+        await survey.last_warning(pod, f"{request.interface} (network {request.name}")
+        or f"{request.network} is not attached yet"
+    )
+    advice = f"Mend the network {request.network} or the node, as the message says. The agent keeps trying."
+    yield broken(name, cause.removeprefix(f"pod [{pod.key}]: "), advice)
 
 
 async def _of_plugins(survey: Survey, pod: WholePod) -> Chain:

@@ -3,10 +3,10 @@
 from jackstay.gateway.api import GWProxy
 from jackstay.gateway.model.workloads import ANNOUNCED, GATEWAY, PLUGGED, workload_name
 from jackstay.kube import Key
-from jackstay.kube.core import Deployment
+from jackstay.kube.core import Deployment, WholePod
 from jackstay.ops import workloads
 from jackstay.ops.explain.links import Chain, Link, agent, broken, judged, manager, named, ok
-from jackstay.ops.survey import Survey, WholePod, conditions_in
+from jackstay.ops.survey import Survey, conditions_in
 
 
 async def of_proxy(survey: Survey, proxy: GWProxy) -> Chain:

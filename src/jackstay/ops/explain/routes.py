@@ -9,17 +9,12 @@ from jackstay.gateway.resolver.fronts import SERVICE_CLASS, gateway_named_by
 from jackstay.gateway.resolver.kinds import EndpointSlice, Gateway, ListenerSet, Open, Service
 from jackstay.gateway.resolver.status import SERVED
 from jackstay.gateway.resolver.view import items
-from jackstay.kube import Api, Json, Key, Resource
+from jackstay.kube import Json, Key
+from jackstay.kube.core import WholePod
 from jackstay.ops import workloads
 from jackstay.ops.explain import gateways, proxies
 from jackstay.ops.explain.links import Chain, Link, broken, judged, named, note, ok
-from jackstay.ops.survey import Survey, WholePod, conditions_in
-
-
-class _Selecting(Resource):
-    api = Api("v1", "Service", "services")
-
-    spec: Json = {}
+from jackstay.ops.survey import Survey, conditions_in
 
 
 async def of_route(survey: Survey, route: Open) -> Chain:
@@ -38,7 +33,7 @@ async def of_route(survey: Survey, route: Open) -> Chain:
             yield judged("encryption", route, in_clear)
     for rule in items(route.spec.get("rules"), specs.RuleSpec):
         for backend in (each for each in rule.backend_refs if each.weight and each.kind in (None, "Service")):
-            if service := await survey.get(_Selecting, Key(backend.namespace or route.namespace, backend.name)):
+            if service := await survey.get(Service, Key(backend.namespace or route.namespace, backend.name)):
                 yield await _endpoints_of(survey, service)
 
 
@@ -54,8 +49,7 @@ async def of_service(survey: Survey, service: Service) -> Chain:
         yield judged("ports", service, served, "all are served")
     else:
         yield note("class", f"it is not a LoadBalancer of the class {SERVICE_CLASS}, so Jackstay gives it no address")
-    if selecting := await survey.get(_Selecting, service.key):
-        yield await _endpoints_of(survey, selecting)
+    yield await _endpoints_of(survey, service)
 
 
 async def of_epic_route(survey: Survey, route: GWRoute) -> Chain:
@@ -101,13 +95,13 @@ async def _of_parent(survey: Survey, route: Open, reference: stated.Section, ver
         yield judged("route", route, conditions_in(verdict).get("Accepted"), f"it is attached to {key}")
 
 
-async def _endpoints_of(survey: Survey, service: _Selecting) -> Link:
+async def _endpoints_of(survey: Survey, service: Service) -> Link:
     slices = await survey.all(EndpointSlice, service.namespace, labels=f"kubernetes.io/service-name={service.name}")
     ready = [one.addresses[0] for each in slices for one in each.endpoints or () if one.conditions.get("ready", True)]
     if ready:
         more = f" and {len(ready) - 3} more" if len(ready) > 3 else ""
         return ok("endpoints", f"the Service {service.name} has {', '.join(ready[:3])}{more}")
-    selector = ",".join(f"{key}={value}" for key, value in service.spec.get("selector", {}).items())
+    selector = ",".join(f"{key}={value}" for key, value in service.spec.selector.items())
     if selector and (pods := await survey.all(WholePod, service.namespace, labels=selector)):
         cause = workloads.why_unready(pods[0]) or "lacks the port that the Service names"
         return broken(

@@ -15,10 +15,11 @@ from jackstay.gateway.resolver.fronts import SERVICE_CLASS
 from jackstay.gateway.resolver.kinds import OLDER, ROUTES, Gateway, GatewayClass, Service
 from jackstay.gateway.resolver.status import SERVED
 from jackstay.kube import Blocked, KubeError
+from jackstay.kube.core import WholePod
 from jackstay.ops import workloads
 from jackstay.ops.status import rows
 from jackstay.ops.status.rows import Overview
-from jackstay.ops.survey import Survey, WholePod, first_failing
+from jackstay.ops.survey import Survey, first_failing
 
 _METRIC = "jackstay_tunnel_"
 
