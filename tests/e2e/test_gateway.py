@@ -58,6 +58,18 @@ async def test_two_replicas_take_a_node_each_and_leave_nothing_behind(lab, admin
         await until(lambda node=node: not routes(lab, node) and "multus0" not in lab.run("ip", "link", node=node))
 
 
+def test_a_proxys_network_that_outlives_its_pod_is_unplugged(lab, shop):
+    (pod,) = lab.get("pods", "--selector=jackstay.dev/gateway", namespace=shop.namespace)["items"]
+    node = lab.node(pod["spec"]["nodeName"])
+    node.start("holder", "nsenter", "--net", f"--target={lab.release.pid(pod)}", "sleep", "infinity")
+    inside = "nsenter", f"--net=/proc/{node.process('holder').pid}/ns/net", "ip", "link"
+    wait_for(lambda: "net1" in lab.run(*inside))
+    lab.kubectl("delete", f"--namespace={shop.namespace}", "pod", pod["metadata"]["name"])
+    wait_for(lambda: "net1" not in lab.run(*inside))
+    node.stop("holder")
+    assert wait_for(lambda: get(lab, shop.spec.public_address)) == "Hello from the catalog\n"
+
+
 async def test_a_pod_that_only_has_the_labels_gets_neither_the_address_nor_the_config(lab, admin, shop):
     (real,) = await admin.list(Pod, namespace=shop.namespace, labels="jackstay.dev/gateway")
     spec = lab.get(f"pod/{real.name}", namespace=shop.namespace)["spec"]

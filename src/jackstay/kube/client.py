@@ -16,8 +16,9 @@ from jackstay.kube.patch import JsonPatch, difference
 from jackstay.kube.session import DEADLINE, Session, failure
 
 _PAGE = 250
-_WATCH_SECONDS = 600
-# The server sends a bookmark every minute, so a longer silence means a dead connection.
+# A quiet cluster sends not even bookmarks. So the server is to end each watch soon, and a longer silence means a dead
+# connection.
+_WATCH_SECONDS = 80
 _WATCH_SILENCE = 90
 _CONFLICT_TRIES = 5
 
@@ -123,7 +124,7 @@ class Client:
                 return
 
     async def changes(self, kind: type[Resource], scope: Scope, since: int) -> AsyncGenerator[WatchEvent, None]:
-        """Yield the events of one watch, which the server ends after some minutes."""
+        """Yield the events of one watch, which the server ends after a minute or so."""
         query = scope.query(
             watch="true",
             resourceVersion=str(since),

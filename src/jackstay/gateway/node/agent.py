@@ -89,9 +89,8 @@ class NodeAgent:
 
     async def _leave(self) -> None:
         self._tunnels.open([], [])
-        for plug in self._plugs.values():
-            await links.unplug(plug.sandbox.id)
         await self._announcer.become([], "")
+        await links.unplug_all_but([])
 
     def _wake_pods(self) -> None:
         for pod in self._workloads.pods:
@@ -109,7 +108,9 @@ class NodeAgent:
 
     async def _reconcile(self, pod: Pod) -> Again | None:
         proxy, again = self._workloads.proxy_of(pod), None
-        if proxy and proxy.status.public and not pod.deleting and pod.status.phase not in ("Succeeded", "Failed"):
+        if pod.status.phase in ("Succeeded", "Failed"):
+            self._plugs.pop(pod.key, None)
+        elif proxy and proxy.status.public and not pod.deleting:
             if sandbox := await self._sandbox_of(pod):
                 pod = await self._plug(pod, proxy, sandbox)
             elif pod.status.pod_ip:  # Its sandbox is being made anew, which the pod need not show.
@@ -132,11 +133,9 @@ class NodeAgent:
             status = {"conditions": [{"type": ANNOUNCED, "status": str(announced)}]}
             await self._cluster.patch(pod, {"status": status}, subresource="status", strategic=True)
 
-    async def _forget(self, key: Key) -> Again | None:
-        was_plugged = self._plugs.pop(key, None)
+    async def _forget(self, key: Key) -> None:
+        self._plugs.pop(key, None)
         await self._settle()
-        # Once more, since the kernel removes the pod's link, and so frees the bridge, a little later.
-        return Again(2) if was_plugged else None
 
     async def _sandbox_of(self, pod: Pod) -> Sandbox | None:
         return await self._runtime.sandbox(*pod.key, pod.metadata.uid)
@@ -176,18 +175,24 @@ class NodeAgent:
         return self._uplink
 
     async def _settle(self) -> None:
-        """Bring the node's tunnels and routes in line with all of its pods."""
-        served = [(pod, proxy) for pod in self._workloads.pods if (proxy := self._workloads.proxy_of(pod))]
+        """Bring the node's links, routes and tunnels in line with all of its pods."""
+        pods = [(pod, self._workloads.proxy_of(pod)) for pod in self._workloads.pods]
         # A route draws traffic at once, so there is none to a proxy that is not ready.
-        ready = [proxy for pod, proxy in served if _is_ready(pod)]
+        ready = [proxy for pod, proxy in pods if proxy and _is_ready(pod)]
         await self._announcer.become(ready, (await self._find_uplink()).address if ready else "")
 
-        plugged = []
-        for pod, proxy in served:
-            # Asked for, not only remembered: after a restart, the tunnels of pods that we have yet to look at stay.
-            known = self._plugs.get(pod.key)
-            if proxy.status.tunnels and (sandbox := known.sandbox if known else await self._sandbox_of(pod)):
-                plugged.append(Plugged(proxy, links.outer_end(sandbox.id), await self._tunnel_address(proxy)))
+        # Asked for, not only remembered: after a restart, all stays for the pods that we have yet to look at.
+        present = [
+            (sandbox.id, proxy)
+            for pod, proxy in pods
+            if (sandbox := known.sandbox if (known := self._plugs.get(pod.key)) else await self._sandbox_of(pod))
+        ]
+        await links.unplug_all_but(sandbox_id for sandbox_id, _ in present)
+        plugged = [
+            Plugged(proxy, links.outer_end(sandbox_id), await self._tunnel_address(proxy))
+            for sandbox_id, proxy in present
+            if proxy and proxy.status.tunnels
+        ]
         self._tunnels.open(plugged, (await self._find_uplink()).nics if plugged else [])
 
     async def _report_liveness(self, proxy: GWProxy) -> Again | None:

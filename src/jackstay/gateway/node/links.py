@@ -2,8 +2,9 @@
 
 import errno
 import hashlib
+import re
 import socket
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Collection, Iterable, Sequence, Set
 from ipaddress import IPv4Interface, IPv6Interface, ip_address, ip_interface, ip_network
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ PROTOCOL = 74
 """Marks the routes that are ours, for us and for a routing daemon's filter."""
 
 _ALIAS = "jackstay"
+_OUTER_END = re.compile("gw[0-9a-f]{13}")
 _TABLE = 100
 # No link has these. A fixed neighbour entry leads them to the bridge, so a pod needs no entry for each client.
 _NEXT_HOP = {4: "169.254.1.1", 6: "fe80::1"}
@@ -108,24 +110,33 @@ async def plug(netns: Path, sandbox_id: str, grants: Sequence[Grant], source_por
     await with_netlink(netns, in_pod)
 
 
-async def unplug(sandbox_id: str) -> None:
+async def unplug_all_but(sandbox_ids: Iterable[str]) -> None:
+    """Remove the links of other sandboxes, and those of our bridges that then have no port.
+
+    A pod's network can outlive the pod by minutes, held by a closing socket, and would go on answering for the address.
+    """
+    kept = set(map(outer_end, sandbox_ids))
+
     async def work(netlink: Netlink) -> None:
-        for index in indexes_of([outer_end(sandbox_id)]):
-            await _unless(errno.ENODEV, netlink.link("del", index=index))
+        links = {link.get("ifname"): link async for link in await netlink.link("dump")}
+        stale = {name for name in links if _OUTER_END.fullmatch(name)} - kept
+        in_use = {link.get("master") for name, link in links.items() if name not in stale}
+        for name, link in links.items():
+            if name in stale or (link.get("ifalias") == _ALIAS and link["index"] not in in_use):
+                await _unless(errno.ENODEV, netlink.link("del", index=link["index"]))
 
     await with_netlink(None, work)
 
 
 async def route(wanted: Set[tuple[str, str]]) -> None:
-    """Make these our routes, as (destination, bridge), and remove those of our bridges that have no port left."""
+    """Make these our routes, as (destination, bridge)."""
 
     async def work(netlink: Netlink) -> None:
-        links = {link["index"]: link async for link in await netlink.link("dump")}
-        present = {}
+        names, present = dict(socket.if_nameindex()), {}
         for family in _FAMILY.values():
             async for each in await netlink.route("dump", family=family, proto=PROTOCOL):
                 destination = str(ip_network((each.get("dst"), each["dst_len"])))
-                present[destination, links[each.get("oif")].get("ifname")] = each.get("oif")
+                present[destination, names.get(each.get("oif"), "")] = each.get("oif")
         for destination, bridge in present.keys() - wanted:
             way = {"dst": destination, "oif": present[destination, bridge], "scope": _scope(destination)}
             await _unless(errno.ESRCH, netlink.route("del", **way, proto=PROTOCOL))
@@ -133,10 +144,6 @@ async def route(wanted: Set[tuple[str, str]]) -> None:
             # Never in place of a route of the node's own, such as that to a subnet which it is on.
             for index in indexes_of([bridge]):  # It is missing until the pod is plugged in.
                 await netlink.route("append", dst=destination, oif=index, proto=PROTOCOL, scope=_scope(destination))
-        in_use = {link.get("master") for link in links.values()}
-        for index, link in links.items():
-            if link.get("ifalias") == _ALIAS and index not in in_use:
-                await _unless(errno.ENODEV, netlink.link("del", index=index))
 
     await with_netlink(None, work)
 
