@@ -4,6 +4,7 @@ import itertools
 import os
 import random
 from base64 import b64encode
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from jackstay.gateway.model.certificates import TlsSecret
 from jackstay.gateway.resolver import kinds, routes, status
 from jackstay.gateway.resolver.flow import Ref
 from jackstay.gateway.resolver.live import Resolver
+from jackstay.gateway.tenant_api.wire import GatewayState
 from jackstay.kube import Cache
 from jackstay.kube.certificates import authority, issue
 from jackstay.kube.client import Scope
@@ -177,3 +179,12 @@ def test_a_routes_status_keeps_other_controllers_entries_and_settles():
     first["parents"].append({"controllerName": "other", "parentRef": {"name": "x"}})
     assert status.of_route(route.replace(status=first), resolved, OURS, None, None) == first
     assert status.of_route(route.replace(status=first), None, OURS, None, None) == {"parents": first["parents"][1:]}
+
+
+def test_a_gateway_that_names_its_address_is_shown_no_other():
+    front = world_of(manifests_of("attachment")).resolver.fronts.get(Ref("Gateway", "infra", "gw"))
+    state = GatewayState(address="192.0.2.1", addresses=("192.0.2.1",), dns_name="a.test")
+    shown = (
+        status.Standing.of(each, state, current=True) for each in (front, replace(front, addresses=("192.0.2.1",)))
+    )
+    assert [each.addresses for each in shown] == [["192.0.2.1", "a.test"], ["192.0.2.1"]]

@@ -46,7 +46,8 @@ class Standing(NamedTuple):
             fault = Fault("AddressNotUsable", f"it cannot have {unmet[0]}, and keeps {', '.join(state.addresses)}")
         elif not current:
             fault = Fault("Pending", "the gateway has not yet taken the latest listeners")
-        return cls(fault, [*state.addresses, *filter(None, [state.dns_name])], state.refused_ports)
+        names = [state.dns_name] if state.dns_name and not front.addresses else []  # Who names them gets just those.
+        return cls(fault, [*state.addresses, *names], state.refused_ports)
 
 
 def of_class(subject: Open, fault: Fault | None, features: Iterable[str]) -> Json:
