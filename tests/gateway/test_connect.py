@@ -10,6 +10,7 @@ from jackstay.gateway import GWEndpointSlice
 from jackstay.gateway.connect.puregw import GatewayClassConfig
 from jackstay.gateway.connect.remote import Remote, RemoteError
 from jackstay.gateway.model import remotes
+from jackstay.gateway.tenant_api.calls import bare
 from jackstay.gateway.tenant_api.wire import Credentials
 from jackstay.kube import ConfigError, servers, tls
 from jackstay.kube.certificates import authority, issue
@@ -86,3 +87,8 @@ async def test_an_endless_answer_of_a_gateway_is_cut_off():
         async with Remote.open(credentials, "east") as remote:
             with pytest.raises(RemoteError, match="larger than 16 MiB"):
                 await remote.state()
+
+
+def test_a_default_that_is_not_gos_is_spelt_out_for_epics_clients():
+    shown = bare(build(GWEndpointSlice, "ns", "s", spec={"ports": [{"port": 80}]}))
+    assert (shown["metadata"], shown["spec"]) == ({}, {"ports": [{"port": 80, "protocol": "TCP"}]})

@@ -7,9 +7,11 @@ import pytest
 
 from jackstay.gateway import GWEndpointSlice, GWProxy, GWRoute
 from jackstay.gateway.manager.attachments import Attachment
+from jackstay.gateway.resolver.kinds import Gateway, GatewayClass
 from jackstay.kube.core import Deployment
+from tests.support import web
 from tests.support.gateway import Tenant
-from tests.support.objects import build, condition, gone, once, settled
+from tests.support.objects import build, condition, gone, no_garbage_collection, once, settled
 
 
 @pytest.fixture
@@ -130,3 +132,24 @@ async def test_a_route_tells_what_it_waits_for(client, tenant):
         await condition(client, route, "ResolvedRefs", "NoTunnel")
         await client.patch(tenant.account, {"spec": {"backends": "Direct"}})
         await condition(client, route, "ResolvedRefs", "ResolvedRefs")
+
+
+async def test_a_gateway_that_is_made_again_does_not_wait_for_its_forerunners_proxy(control_plane, client, scratch):
+    tenant = Tenant(client, scratch)
+    await tenant.set_up()
+    spec = {"controllerName": "jackstay.dev/gateway", "parametersRef": {"kind": "ServicePrefix", "name": scratch}}
+    ours = await client.create(build(GatewayClass, "", scratch, spec=spec))
+    stated, proxy = (
+        build(Gateway, scratch, "gw", spec=web.gateway(of=scratch)["spec"]),
+        build(GWProxy, scratch, "gw", spec={}),
+    )
+    async with tenant.running(gateway_api=True):
+        first = await client.create(stated)
+        await once(client, proxy, lambda found: found.status.public)
+        with no_garbage_collection(control_plane):
+            await client.delete(first)
+            second = await client.create(stated)
+            await once(client, proxy, lambda found: found.controller == second.as_owner() and found.status.public)
+        await client.delete(second)
+        await gone(client, proxy)
+    await client.delete(ours)

@@ -9,7 +9,7 @@ from jackstay.kube.model import as_json
 from jackstay.lab import running, until
 from jackstay.peerpods import PeerPodConfig
 from jackstay.peerpods.capacity import offered_by
-from tests.support.objects import build, condition, event, once, settled
+from tests.support.objects import build, condition, event, no_garbage_collection, once, settled
 
 NAME = "peerpodconfig-ctrl-caa-daemon"
 
@@ -165,3 +165,16 @@ async def test_the_younger_of_two_configs_is_told_and_keeps_off_the_shared_node(
             return len(set(owners)) == 2 and owners
 
         assert len(await until(pods_by_owner)) == 2
+
+
+async def test_a_config_that_is_made_again_takes_over_the_daemonset_that_was_not_collected(
+    control_plane, client, bench
+):
+    async with bench.running():
+        first = await bench.config()
+        before = await once(client, bench.daemonset, bool)
+        with no_garbage_collection(control_plane):
+            await client.delete(first)
+            second = await bench.config()
+            after = await once(client, bench.daemonset, lambda found: found.controller == second.as_owner())
+    assert (after.metadata.uid, after.metadata.owner_references) == (before.metadata.uid, (second.as_owner(),))

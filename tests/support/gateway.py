@@ -29,8 +29,10 @@ class Tenant:
             build(LBServiceGroup, self.namespace, "group", metadata={"labels": labels})
         )
 
-    def running(self, client=None):
-        return running(client or self.client, lambda part: gateway.setup(part, gateway.Settings("127.0.0.1:0")))
+    def running(self, client=None, **settings):
+        return running(
+            client or self.client, lambda part: gateway.setup(part, gateway.Settings("127.0.0.1:0", **settings))
+        )
 
     def proxy(self, name, **spec):
         spec = {"public-ports": [{"port": 80}], **spec}

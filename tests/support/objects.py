@@ -1,6 +1,8 @@
 """Short ways to make objects, and to wait for what becomes of them."""
 
 import os
+import signal
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -62,6 +64,17 @@ async def settled(part):
     for informer in part.cluster.informers:
         await informer.refresh()
     await until(lambda: all(controller.idle for controller in part.controllers), "the controllers to be idle")
+
+
+@contextmanager
+def no_garbage_collection(lab):
+    """As when the collector has missed a deletion."""
+    collector = lab.host.process("kube-controller-manager")
+    os.kill(collector.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(collector.pid, signal.SIGCONT)
 
 
 class _Account(Resource):

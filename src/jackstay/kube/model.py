@@ -140,6 +140,14 @@ class Resource(Model):
         """The owner that manages this object."""
         return next((owner for owner in self.metadata.owner_references if owner.controller), None)
 
+    def is_heir_to(self, child: "Resource") -> bool:
+        """Whether the child is controlled by an earlier object of our kind and name.
+
+        The garbage collector never removes such a child if its owner was made again while it could not watch.
+        """
+        owner = child.controller
+        return bool(owner and owner.is_a(type(self)) and owner.name == self.name and owner.uid != self.metadata.uid)
+
     def as_owner(self, *, controller: bool = True) -> OwnerReference:
         return OwnerReference(
             api_version=self.api.api_version,

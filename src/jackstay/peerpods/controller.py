@@ -46,7 +46,7 @@ class PeerPodConfigReconciler:
         self._cluster = part.cluster
         self._settings = settings
         self._capacity = capacity = Capacity(part)
-        self._owned = capacity.daemonsets.index(lambda each: [each.controller.uid] if each.controller else [])
+        self._owned = capacity.daemonsets.index(_config_of)
 
         # One at a time, since two configs of a namespace may want one name.
         controller = part.control(capacity.configs, self._reconcile, condition="Ready", workers=1)
@@ -109,19 +109,26 @@ class PeerPodConfigReconciler:
 
     async def _ensure(self, wish: daemonset.Wish) -> None:
         config, cluster = wish.config, self._cluster
-        live: DaemonSet | None = next(iter(self._owned[config.metadata.uid]), None)
+        live: DaemonSet | None = next(iter(self._owned[config.key]), None)
         name = daemonset.NAME
         if not live and (usual := self._capacity.daemonsets.get(Key(config.namespace, name))):
-            if not usual.controller:
-                live = usual
-            elif usual.controller.name != config.name:
+            if usual.controller:
                 name = daemonset.own_name(config)
+            else:
+                live = usual
         if not live:
             await cluster.create(daemonset.fresh(name, wish))
             cluster.events.normal(config, "DaemonSetCreated", f"created the DaemonSet {name}")
         elif not live.deleting and (mended := daemonset.mended(live, wish)) != live:
             await cluster.change(live, mended)
             cluster.events.normal(config, "DaemonSetUpdated", f"brought the DaemonSet {live.name} into line")
+
+
+def _config_of(each: DaemonSet) -> list[Key]:
+    """By name, so that a config which is made again takes over its forerunner's."""
+    return (
+        [Key(each.namespace, each.controller.name)] if each.controller and each.controller.is_a(PeerPodConfig) else []
+    )
 
 
 Problem = tuple[str, str]

@@ -62,7 +62,9 @@ def mended(live: DaemonSet, wish: Wish) -> DaemonSet:
     if not wish.config_hash:  # Taking the hash away would restart the adaptors too.
         annotations = template["metadata"].get("annotations", {})
     template = {**template, "metadata": _set(template["metadata"], "annotations", annotations), "spec": pod}
-    owners = live.metadata.owner_references + (() if live.controller else (wish.config.as_owner(),))
+    owners = live.metadata.owner_references
+    if not live.controller or wish.config.is_heir_to(live):
+        owners = (*(each for each in owners if not each.controller), wish.config.as_owner())
     return live.replace(
         metadata=live.metadata.replace(owner_references=owners), spec={**live.spec, "template": template}
     )

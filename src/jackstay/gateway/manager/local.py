@@ -158,6 +158,9 @@ class LocalGateways:
 
     async def _reconcile(self, subject: Gateway | Service) -> None:
         front, proxy = self._resolver.fronts.get(Ref.of(subject)), self._proxies.get(proxy_key(Ref.of(subject)))
+        if proxy and not proxy.deleting and subject.is_heir_to(proxy):
+            await self._cluster.delete(proxy)
+            return
         if proxy and (proxy.deleting or proxy.controller != subject.as_owner()):
             return
         if not front:

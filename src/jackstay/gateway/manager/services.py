@@ -55,7 +55,7 @@ class FrontServices:
 
     def _of(self, proxy: GWProxy) -> WholeService | None:
         found = None if self.cache is None else self.cache.get(Key(proxy.namespace, _name_of(proxy)))
-        return found if found and found.controller == proxy.as_owner() else None
+        return found if found and (found.controller == proxy.as_owner() or proxy.is_heir_to(found)) else None
 
 
 def _name_of(proxy: GWProxy) -> str:

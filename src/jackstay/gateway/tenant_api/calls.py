@@ -11,7 +11,7 @@ from aiohttp import web
 from msgspec import inspect as types
 
 from jackstay.gateway.tenant_api.wire import ROOT
-from jackstay.kube import Cache, Cluster, Index, Json, Key, Metadata, Resource
+from jackstay.kube import Cache, Cluster, Index, Json, Key, Model, Resource
 from jackstay.kube.model import R
 
 T = TypeVar("T")
@@ -111,7 +111,18 @@ def showing(name: str, subject: Resource, **links: str) -> web.Response:
 
 
 def bare(subject: Resource) -> Json:
-    return {**subject.replace(metadata=Metadata()).manifest(), "metadata": {}}
+    return {**subject.manifest(), **_spelt_out(subject), "metadata": {}}
+
+
+def _spelt_out(value: Any) -> Any:
+    """Keep the defaults that are not Go's zero values, such as a port's protocol, which encoding may leave out."""
+    if isinstance(value, tuple):
+        return list(map(_spelt_out, value))
+    if not isinstance(value, Model):
+        return value
+    stated = msgspec.to_builtins(value)
+    parts = ((each.encode_name, getattr(value, each.name)) for each in msgspec.structs.fields(value))
+    return {name: _spelt_out(part) for name, part in parts if name in stated or (part and isinstance(part, str | int))}
 
 
 def see(link: str) -> web.Response:
