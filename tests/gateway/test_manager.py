@@ -150,6 +150,6 @@ async def test_a_gateway_that_is_made_again_does_not_wait_for_its_forerunners_pr
             await client.delete(first)
             second = await client.create(stated)
             await once(client, proxy, lambda found: found.controller == second.as_owner() and found.status.public)
-        await client.delete(second)
-        await gone(client, proxy)
+            await client.delete(second)
+            await gone(client, proxy)
     await client.delete(ours)

@@ -6,6 +6,7 @@ address and the pods need a record that we alone write, and a GWProxy that the G
 
 import sys
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 
 from jackstay.gateway.api import (
     DEFAULT_PREFIX,
@@ -41,7 +42,7 @@ from jackstay.gateway.resolver.view import Fault
 from jackstay.gateway.routing.model import ANY_HOST, Backend, Endpoint, Listener, Route
 from jackstay.gateway.settings import Settings
 from jackstay.gateway.tenant_api.wire import GatewayState, digest_of
-from jackstay.kube import Blocked, Cache, Json, Key, Part
+from jackstay.kube import Blocked, Cache, Json, Key, Part, Resource
 from jackstay.kube.model import as_json
 from jackstay.net.addresses import parse_address
 
@@ -76,7 +77,9 @@ class LocalGateways:
         projection.fill_local, projection.local_endpoints = self._fill, self._endpoints
 
         self._controllers = {
-            kind: part.control(cache, self._reconcile, name=f"proxies-of-{cache.kind.api.plural}").owns(proxies)
+            kind: part.control(cache, self._reconcile, name=f"proxies-of-{cache.kind.api.plural}")
+            .owns(proxies)
+            .when_gone(partial(self._forget, cache.kind), remembered=partial(self._owners, cache.kind))
             for kind, cache in resolver.fronts.sources.items()
         }
         resolver.fronts.listeners.append(self._front_changed)
@@ -189,6 +192,18 @@ class LocalGateways:
             await self._cluster.delete(proxy)  # A grant cannot change, so the next pass makes another.
         else:
             await self._cluster.change(proxy, proxy.replace(spec=proxy.spec.replace(**fields)))
+
+    def _owners(self, kind: type[Resource]) -> list[Key]:
+        return [
+            Key(each.namespace, owner.name) for each in self._proxies if (owner := each.controller) and owner.is_a(kind)
+        ]
+
+    async def _forget(self, kind: type[Resource], key: Key) -> None:
+        """The garbage collector can miss a deletion, and an address must not be lost to that."""
+        proxy = self._proxies.get(proxy_key(Ref(kind.api.kind, *key)))
+        owner = proxy.controller if proxy and not proxy.deleting else None
+        if proxy and owner and owner.is_a(kind) and owner.name == key.name and not await self._cluster.get(kind, key):
+            await self._cluster.delete(proxy)
 
     def _fill(self, proxy: GWProxy) -> None:
         if not (front := self._front_of(proxy)):
