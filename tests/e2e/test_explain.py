@@ -104,10 +104,6 @@ BREAKAGES = {
         ("configmap/peer-pods-cm", "/data/CLOUD_PROVIDER", "libvrit"),
         ("peerpodconfig/cloud", "Configured", "CLOUD_PROVIDER is not one of"),
     ),
-    "the manager is scaled to nothing": (
-        ("jackstay-system:deployment/jackstay-manager", "/spec/replicas", 0),
-        ("ipaddressclaim/worker-0", "manager", "no pods"),
-    ),
 }
 
 
@@ -133,6 +129,15 @@ async def test_the_network_names_an_interface_that_the_node_lacks(lab, diagnosis
         edited(lab, "pod/left", NETWORKS, "storage@data0,storage@data1"),
     ):
         await diagnosis("pod/left", "interface data1", "Link not found")
+
+
+async def test_the_manager_is_scaled_to_nothing(lab, diagnosis):
+    lab.kubectl("scale", "--namespace=jackstay-system", "deployment/jackstay-manager", "--replicas=0")
+    try:
+        await diagnosis("ipaddressclaim/worker-0", "manager", "no pods")
+    finally:
+        lab.release.install(flags=["--force-conflicts"])  # So that the field is helm's again.
+    await diagnosis("ipaddressclaim/worker-0", None, "")
 
 
 async def test_the_node_has_no_agent(lab, diagnosis):
