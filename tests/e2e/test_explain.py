@@ -197,6 +197,7 @@ def test_a_watch_prints_a_line_of_json_for_each_change(lab):
         return json.loads(lab.host.logs("watch").split("\n")[-2])
 
     wait_for(lambda: latest()["healthy"])
-    with edited(lab, "service/hello", "/spec/ports/0/port", 81):
-        assert [each["name"] for each in wait_for(lambda: latest()["problems"])] == ["hello"]
+    with edited(lab, "pod/hello", "/metadata/labels/app", "other"):
+        (problem,) = wait_for(lambda: latest()["problems"])
+    assert (problem["kind"], problem["message"]) == ("HTTPRoute", "its backend hello has no ready endpoint")
     lab.host.stop("watch")

@@ -43,7 +43,7 @@ def listeners_of(owner: Open, wanted: Callable[[Json], bool]) -> list[Link]:
     return [
         judged(name, owner, failing)
         if (failing := first_failing(each, ("Accepted", "ResolvedRefs")))
-        else ok(name, f"it has {each.get('attachedRoutes', 0)} routes")
+        else ok(name, f"routes attached: {each.get('attachedRoutes', 0)}")
         for each in filter(wanted, owner.status.get("listeners", ()))
         for name in [f"listener {each['name']}"]
     ]

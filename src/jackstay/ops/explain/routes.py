@@ -1,17 +1,16 @@
 """Behind a route: its gateways, and then its backends."""
 
-from jackstay.gateway.api import GWEndpointSlice, GWProxy, GWRoute
-from jackstay.gateway.model import specs
+from jackstay.gateway.api import GWProxy, GWRoute
 from jackstay.gateway.model.graph import parents_of, services_of
 from jackstay.gateway.resolver import stated
 from jackstay.gateway.resolver.classes import OURS
 from jackstay.gateway.resolver.fronts import SERVICE_CLASS, gateway_named_by
-from jackstay.gateway.resolver.kinds import EndpointSlice, Gateway, ListenerSet, Open, Service
+from jackstay.gateway.resolver.kinds import Gateway, ListenerSet, Open, Service
 from jackstay.gateway.resolver.status import SERVED
 from jackstay.gateway.resolver.view import items
 from jackstay.kube import Json, Key
 from jackstay.kube.core import WholePod
-from jackstay.ops import workloads
+from jackstay.ops import backends, workloads
 from jackstay.ops.explain import gateways, proxies
 from jackstay.ops.explain.links import Chain, Link, broken, judged, named, note, ok
 from jackstay.ops.survey import Survey, conditions_in
@@ -31,10 +30,9 @@ async def of_route(survey: Survey, route: Open) -> Chain:
         yield judged("backends", route, conditions.get("ResolvedRefs"), "all exist, and may be used")
         if in_clear := conditions.get("jackstay.dev/Encrypted"):
             yield judged("encryption", route, in_clear)
-    for rule in items(route.spec.get("rules"), specs.RuleSpec):
-        for backend in (each for each in rule.backend_refs if each.weight and each.kind in (None, "Service")):
-            if service := await survey.get(Service, Key(backend.namespace or route.namespace, backend.name)):
-                yield await _endpoints_of(survey, service)
+    for key in backends.services_of(route):
+        if service := await survey.get(Service, key):
+            yield await _endpoints_of(survey, service)
 
 
 async def of_service(survey: Survey, service: Service) -> Chain:
@@ -62,12 +60,13 @@ async def of_epic_route(survey: Survey, route: GWRoute) -> Chain:
     conditions = conditions_in(route.status)
     yield judged("route", route, conditions.get("Accepted"))
     yield judged("backends", route, conditions.get("ResolvedRefs"))
-    slices = await survey.all(GWEndpointSlice, route.namespace)
     for service in sorted(services_of(route)):
-        endpoints = [one for each in slices if each.spec.parent_ref.uid == service.name for one in each.spec.endpoints]
-        ready = sum(each.conditions.get("ready", True) for each in endpoints)
-        fact = f"{service.name} has {ready} ready, of {len(endpoints)}"
-        yield ok("endpoints", fact) if ready else broken("endpoints", fact, "Start or mend the backend, where it runs.")
+        if ready := await backends.Readiness(survey).of(service, epics=True):
+            yield ok("endpoints", f"{service.name} has {ready} ready")
+        else:
+            yield broken(
+                "endpoints", f"{service.name} has none that is ready", "Start or mend the backend, where it runs."
+            )
 
 
 async def _of_parent(survey: Survey, route: Open, reference: stated.Section, verdict: Json) -> Chain:
@@ -96,11 +95,8 @@ async def _of_parent(survey: Survey, route: Open, reference: stated.Section, ver
 
 
 async def _endpoints_of(survey: Survey, service: Service) -> Link:
-    slices = await survey.all(EndpointSlice, service.namespace, labels=f"kubernetes.io/service-name={service.name}")
-    ready = [one.addresses[0] for each in slices for one in each.endpoints or () if one.conditions.get("ready", True)]
-    if ready:
-        more = f" and {len(ready) - 3} more" if len(ready) > 3 else ""
-        return ok("endpoints", f"the Service {service.name} has {', '.join(ready[:3])}{more}")
+    if ready := await backends.Readiness(survey).of(service.key):
+        return ok("endpoints", f"the Service {service.name} has {ready} ready")
     selector = ",".join(f"{key}={value}" for key, value in service.spec.selector.items())
     if selector and (pods := await survey.all(WholePod, service.namespace, labels=selector)):
         cause = workloads.why_unready(pods[0]) or "lacks the port that the Service names"

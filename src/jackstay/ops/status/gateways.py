@@ -2,21 +2,22 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from jackstay.gateway.api import GWProxy, GWRoute, LBServiceGroup, ServicePrefix
-from jackstay.gateway.model.graph import parents_of
+from jackstay.gateway.model.graph import parents_of, services_of
 from jackstay.gateway.model.pools import pools_of
 from jackstay.gateway.model.workloads import is_local
 from jackstay.gateway.resolver.classes import OURS
 from jackstay.gateway.resolver.fronts import SERVICE_CLASS
 from jackstay.gateway.resolver.kinds import OLDER, ROUTES, Gateway, GatewayClass, Service
 from jackstay.gateway.resolver.status import SERVED
-from jackstay.kube import Blocked, KubeError
+from jackstay.kube import Blocked, Key, KubeError, Resource
 from jackstay.kube.core import WholePod
-from jackstay.ops import workloads
+from jackstay.ops import backends, workloads
 from jackstay.ops.status import rows
 from jackstay.ops.status.rows import Overview
 from jackstay.ops.survey import Survey, first_failing
@@ -41,6 +42,7 @@ async def _prefixes(survey: Survey, namespace: str, overview: Overview) -> None:
 
 
 async def _gateway_api(survey: Survey, namespace: str, overview: Overview) -> None:
+    ready = backends.Readiness(survey)
     classes = {
         each.name: each for each in await survey.if_allowed(GatewayClass) if each.spec.get("controllerName") in OURS
     }
@@ -63,11 +65,20 @@ async def _gateway_api(survey: Survey, namespace: str, overview: Overview) -> No
                 each.get("ip") or each["hostname"] for each in service.status.get("loadBalancer", {}).get("ingress", ())
             ]
             serving = overview.judge(service, service.status, SERVED)
+            if serving and not await ready.of(service.key):
+                overview.complain(service, "it has no ready endpoint")
             overview.gateways.append(rows.Gateway(*service.key, "Service", ingress, len(service.spec.ports), serving))
     for kind in ROUTES:
         for route in await survey.all(await survey.served(kind, OLDER.get(kind, kind)), namespace):
-            for parent in (each for each in route.status.get("parents", ()) if each.get("controllerName") in OURS):
-                overview.judge(route, parent, "Accepted", "ResolvedRefs")
+            ours = [each for each in route.status.get("parents", ()) if each.get("controllerName") in OURS]
+            if ours and all(overview.judge(route, each, "Accepted", "ResolvedRefs") for each in ours):
+                await _judge_backends(route, backends.services_of(route), ready, overview)
+
+
+async def _judge_backends(route: Resource, keys: Iterable[Key], ready: backends.Readiness, overview: Overview) -> None:
+    for key in sorted(set(keys)):
+        if not await ready.of(key, epics=isinstance(route, GWRoute)):
+            overview.complain(route, f"its backend {key.name} has no ready endpoint")
 
 
 async def _epics_kinds(survey: Survey, namespace: str, overview: Overview) -> None:
@@ -90,8 +101,10 @@ async def _epics_kinds(survey: Survey, namespace: str, overview: Overview) -> No
             peer, up = f"{tunnel.cluster} {tunnel.node}".strip(), str(tunnel.id) in proxy.status.live_tunnels
             sent, received = (None if each is None else int(each) for each in traffic)
             overview.tunnels.append(rows.Tunnel(*proxy.key, tunnel.id, peer, up, silence, sent, received))
+    ready = backends.Readiness(survey)
     for route in routes:
-        overview.judge(route, route.status, "Accepted", "ResolvedRefs")
+        if overview.judge(route, route.status, "Accepted", "ResolvedRefs"):
+            await _judge_backends(route, services_of(route), ready, overview)
 
 
 async def _readings(survey: Survey) -> dict[tuple[str, str], float]:
