@@ -15,7 +15,8 @@ async def benchmark():
         lab.apply(EXAMPLE / "network.yaml", EXAMPLE / "web.yaml")
         office.await_standbys()
         office.await_served(addresses := office.addresses)
-        (doomed,) = set(map(office.holder, addresses))
+        doomed = office.holder(addresses[0])
+        orphans = [each for each in addresses if office.holder(each) == doomed]  # Each has an election of its own.
 
         def outage(address):
             office.await_served([address])
@@ -24,9 +25,8 @@ async def benchmark():
         began = time.perf_counter()
         lab.node(doomed).stop("init")
         with ThreadPoolExecutor() as threads:
-            names = ("the Service by IPv4", "the Service by IPv6", "the Gateway by IPv4", "the Gateway by IPv6")
-            for name, seconds in zip(names, threads.map(outage, addresses), strict=True):
-                report(f"served again: {name}", seconds, "s", at_most=10)
+            for address, seconds in zip(orphans, threads.map(outage, orphans), strict=True):
+                report(f"{address} is served again", seconds, "s", at_most=10)
 
 
 if __name__ == "__main__":
