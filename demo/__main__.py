@@ -5,7 +5,7 @@ import os
 import sys
 import time
 
-from demo import tunnel
+from demo import connect, tunnel
 from demo.scenes import SCENES, apply_examples
 from jackstay.lab import Lab, LabError
 
@@ -22,6 +22,8 @@ def main() -> int:
             print("Installing the chart ...", flush=True)
             lab.furnish()
             _play(lab)
+            if keep:
+                connect.tidy(lab)
     except LabError as error:
         print(f"\nThe demo failed: {error}", file=sys.stderr)
         return 1
@@ -39,8 +41,9 @@ def _play(lab: Lab) -> None:
     for name, scene in SCENES.items():
         print(f"\n{scene.__doc__} (examples/{name}.yaml)", flush=True)
         scene.show(lab)
-    print(f"\n{tunnel.__doc__}", flush=True)
-    tunnel.show(lab)
+    for scene in (tunnel, connect):
+        print(f"\n{scene.__doc__}", flush=True)
+        scene.show(lab)
 
 
 if __name__ == "__main__":

@@ -2,30 +2,25 @@
 
 import re
 import sys
+from collections.abc import Sequence
 
 from demo.stage import say
-from jackstay.lab import Lab, wait_for
-from jackstay.lab.internet import PRIVATE_ADDRESS, TENANT_API
+from demo.tenants import JACKSTAY, SERVER, add_tenant, visit
+from jackstay.lab import Lab
+from jackstay.lab.internet import PRIVATE_ADDRESS
 
 TRY_NEXT = "kubectl get gwproxies --namespace=epic-home"
 
-_JACKSTAY = (sys.executable, "-m", "jackstay")
 
-
-def show(lab: Lab) -> None:
+def show(lab: Lab, protocols: Sequence[str] = ("HTTP", "TCP", "UDP")) -> None:
     world = lab.internet()
     (home, _), (visitor, _) = world.plain_host("home"), world.plain_host("visitor")
-    secret = home.write(
-        "secret.yaml", lab.run(*_JACKSTAY, "gateway", "account", "home", "--prefix=public", f"--url={TENANT_API}")
-    )
-    say("`jackstay gateway account home` made a tenant, and printed its Secret")
-
-    page = home.write("www/index.html", "Hello from behind a NAT")
-    home.start("httpd", "busybox", "httpd", "-f", "-p", "8080", "-h", page.parent)
-    flags = ("--protocol=http", "--public-port=80", "--name=home", f"--credentials={secret}")
-    home.start("expose", *_JACKSTAY, "gateway", "expose", "8080", *flags)
-    home.await_daemon("expose", lambda: "is public" in home.logs("expose"))
-    url = re.findall(r"http://\S+", home.logs("expose"))[-1]
-    say(f"`jackstay gateway expose 8080` on {PRIVATE_ADDRESS} made it public at {url}")
-    answer = wait_for(lambda: visitor.run("timeout", "3", "busybox", "wget", "-q", "-O", "-", url), "an answer")
-    say(f"a client on another network gets: {answer}")
+    secret = home.write("secret.yaml", add_tenant(lab, "home"))
+    home.start("server", sys.executable, SERVER, "Hello from behind a NAT")
+    for each in protocols:
+        flags = (f"--protocol={each}", f"--name={each.lower()}", f"--credentials={secret}")
+        home.start(each, *JACKSTAY, "gateway", "expose", "8080", *flags)
+    say(f"`jackstay gateway expose 8080` runs on {PRIVATE_ADDRESS}, for {', '.join(protocols)}")
+    for each in protocols:
+        home.await_daemon(each, lambda each=each: "is public" in home.logs(each))
+        visit(visitor, each, *re.findall(r"public at \w+://(\S+):(\d+)", home.logs(each))[-1])

@@ -156,7 +156,7 @@ def run(lab, *words, program=JACKSTAY):
 
 
 async def test_the_tunnels_link_is_cut_and_status_shows_it_first(lab, diagnosis):
-    tunnel.show(lab)
+    tunnel.show(lab, ["HTTP"])
     (route,) = lab.get("gwroutes", namespace="epic-home")["items"]
     status = wait_for(lambda: (found := json.loads(run(lab, "status", "-A", "-o", "json")[1]))["tunnels"] and found)
     (row,) = status["tunnels"]
@@ -167,8 +167,8 @@ async def test_the_tunnels_link_is_cut_and_status_shows_it_first(lab, diagnosis)
     await diagnosis(f"epic-home:gwroute/{route['metadata']['name']}", "tunnel", "no pings arrive")
     code, text = run(lab, "status", "-n", "epic-home")
     assert (code, text.splitlines()[0]) == (1, "PROBLEMS (1)")
-    assert "Start with: jackstay explain gwproxy/home -n epic-home" in text
-    lab.internet().host("home").stop("expose")
+    assert "Start with: jackstay explain gwproxy/http -n epic-home" in text
+    lab.internet().host("home").stop("HTTP")
     lab.kubectl("delete", "namespace", "epic-home", "--wait=false")
 
 

@@ -1,11 +1,13 @@
 import asyncio
+import itertools
 import json
 
 import pytest
 
-from jackstay.gateway import GWProxy, GWRoute
+from jackstay.gateway import EPIC, GWProxy, GWRoute
+from jackstay.gateway.api import SINGLETON, EpicSpec
 from jackstay.kube.core import Pod
-from jackstay.lab import LabError, until, wait_for
+from jackstay.lab import LabError, hub, until, wait_for
 from jackstay.mesh import AmeshPluginConfig
 from tests.support.objects import ROOT, build, condition, create_pod, gone, once
 
@@ -68,6 +70,30 @@ def test_a_proxys_network_that_outlives_its_pod_is_unplugged(lab, shop):
     wait_for(lambda: "net1" not in lab.run(*inside))
     node.stop("holder")
     assert wait_for(lambda: get(lab, shop.spec.public_address)) == "Hello from the catalog\n"
+
+
+def test_an_uplink_that_gets_its_address_after_it_was_named_is_found(lab, shop):
+    def tunnel_address():
+        (pod,) = lab.get("pods", "--selector=jackstay.dev/gateway", namespace=shop.namespace)["items"]
+        lab.kubectl(
+            "label",
+            f"--namespace={shop.namespace}",
+            "pod",
+            pod["metadata"]["name"],
+            "--overwrite",
+            f"seen={next(looks)}",
+        )
+        return pod["metadata"]["annotations"]["jackstay.dev/tunnel-address"]
+
+    looks, nodes = itertools.count(), [lab.node(name) for name in ("n1", "n2")]
+    lab.apply(EPIC.named(SINGLETON, spec=EpicSpec(base={"gue-ingress-nics": ["late"]})).manifest())
+    wait_for(lambda: tunnel_address().startswith("10.77.0."))
+    for node in nodes:
+        hub.ip(node, "link add late type bridge", "address add 198.18.255.1/32 dev late")
+    wait_for(lambda: tunnel_address() == "198.18.255.1")
+    lab.kubectl("delete", "--namespace=epic", "epic/epic")
+    for node in nodes:
+        hub.ip(node, "link delete late")
 
 
 async def test_a_pod_that_only_has_the_labels_gets_neither_the_address_nor_the_config(lab, admin, shop):

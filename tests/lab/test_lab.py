@@ -56,10 +56,11 @@ def test_the_demo_shows_all_five_and_a_kill_leaves_nothing_of_its_lab(root_user,
         "64 bytes from 10.30.0.",
         "Hello from the catalog",
         "request-id",
-        "Hello from behind a NAT",
+        "Hello through Gateway API",
         "kata.peerpods.io/vm: 10",
     ):
         assert seen in demo.stdout
+    assert [demo.stdout.count(each) for each in ("Hello from behind a NAT", "Hello from a far pod")] == [3, 3]
 
     def run(*argv):
         return subprocess.run([".venv/bin/jackstay", "lab", *argv], capture_output=True, text=True, cwd=ROOT)

@@ -93,8 +93,8 @@ class Lab(ControlPlane):
         if public:
             world.translate_to_node(public)
         else:
-            self.apply(*internet.MANIFESTS)
             world.wire_nodes()
+            self.apply(*internet.MANIFESTS)
         return world
 
     def flat_network(self) -> Host:

@@ -103,10 +103,10 @@ class NodeAgent:
         return self._pods_of([gateway_named_by(workload)])
 
     def _every_pod(self, _: Resource) -> list[Key]:
-        self._uplink = None
         return [pod.key for pod in self._workloads.pods]
 
     async def _reconcile(self, pod: Pod) -> Again | None:
+        self._uplink = None  # Kept for one pass only, since the node's addresses change with no word to us.
         proxy, again = self._workloads.proxy_of(pod), None
         if pod.status.phase in ("Succeeded", "Failed"):
             self._plugs.pop(pod.key, None)

@@ -17,6 +17,9 @@ from jackstay.ops.survey import Survey, conditions_in
 
 
 async def of_pod(survey: Survey, pod: WholePod) -> Chain:
+    if pod.status.get("phase") == "Succeeded":
+        yield note("pod", "it has finished")
+        return
     if trouble := workloads.trouble_of(pod):
         yield broken("pod", f"it {trouble}", f"See `kubectl describe {named(pod)}`.")
     else:
