@@ -41,6 +41,7 @@ def tenant(lab):
             manifest("ServicePrefix", "p", {"public-pool": POOL | {"aggregation": "32"}}, namespace="epic"),
             "aggregation",
         ),
+        (manifest("ServicePrefix", "p", {"public-pool": POOL}, namespace="epic"), "admission hands out 198.19.7.1-"),
         (manifest("LBServiceGroup", "g", labels={OWNING_ACCOUNT: "shop"}), "lacks the label"),
         (manifest("LBServiceGroup", "web", labels={OWNING_ACCOUNT: "x", OWNING_PREFIX: "admission"}), "admission/x"),
         (manifest("GWProxy", "p", labels={OWNING_GROUP: "none"}), "admission/none"),

@@ -3,7 +3,7 @@ import pytest
 from jackstay.gateway import GWEndpointSlice, GWProxy, GWRoute, LBServiceGroup, ServicePrefix
 from jackstay.gateway.model.dns import dns_endpoint
 from jackstay.gateway.model.listeners import listeners_of
-from jackstay.gateway.model.pools import pools_of
+from jackstay.gateway.model.pools import overlap_of, pools_of
 from jackstay.gateway.model.resolve import check_slice, endpoints_of, resolve_route
 from jackstay.gateway.routing.model import Backend, Endpoint, Listener
 from jackstay.kube import Blocked, InvalidField
@@ -15,6 +15,30 @@ HTTP = Listener("http", 80, "HTTP", "*.example.com")
 def prefix(**changes):
     pool = {"subnet": "192.0.2.0/24", "pool": "192.0.2.2 - 192.0.2.8", "aggregation": "default", **changes}
     return build(ServicePrefix, "epic", "p", spec={"public-pool": pool})
+
+
+V4, V6 = {"pool": "192.0.2.2-192.0.2.8"}, {"pool": "2001:db8::/64"}
+ON_A_NODE = {"announce": "node", "node": "n1", "public-pool": {"pool": "192.0.2.5"}}
+DUAL = {"public-pool": V4, "alt-pool": V6, "dual-stack": True}
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "common"),
+    [
+        ({"public-pool": V4}, {"public-pool": {"pool": "192.0.2.7-192.0.2.9"}}, "192.0.2.7-192.0.2.8"),
+        ({"public-pool": V4}, {"public-pool": {"pool": "192.0.2.9"}}, None),
+        ({"public-pool": V4}, {"public-pool": {"pool": "::/64"}}, None),
+        ({"public-pool": V4}, {"public-pool": {"pool": "nonsense"}}, None),
+        (DUAL, {"public-pool": {"pool": "2001:db8::1"}}, "2001:db8::1"),
+        ({"public-pool": V6, "alt-pool": V4}, {"public-pool": {"pool": "2001:db9::1"}, "alt-pool": V4}, None),
+        ({"public-pool": V4}, ON_A_NODE, "192.0.2.5"),
+        (ON_A_NODE, ON_A_NODE, None),
+        ({"announce": "service"}, {"announce": "service"}, None),
+    ],
+)
+def test_prefixes_overlap_only_in_what_clients_dial(one, other, common):
+    one, other = (build(ServicePrefix, "epic", "p", spec=spec) for spec in (one, other))
+    assert str(overlap_of(one, other)) == str(overlap_of(other, one)) == str(common)
 
 
 @pytest.mark.parametrize(

@@ -143,6 +143,16 @@ def test_pools_of_one_network_must_not_overlap():
     assert [each[0] for each in found(f"{pool}---\n{pool.replace('name: p', 'name: q')}")] == [17]
 
 
+def test_prefixes_must_not_overlap():
+    prefix = (ROOT / "examples/gateway.yaml").read_text()
+    assert found(f"{prefix}---\n{prefix}") == []
+    (finding,) = check(f"{prefix}---\n{prefix.replace('name: public', 'name: twin')}").findings
+    assert (finding.subject, finding.problem) == (
+        "ServicePrefix/twin",
+        "the ServicePrefix public hands out 192.0.2.10-192.0.2.99 too",
+    )
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [

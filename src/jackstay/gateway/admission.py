@@ -19,7 +19,7 @@ from jackstay.gateway.api import (
     ServicePrefix,
 )
 from jackstay.gateway.model.parents import found_parent, parent_named
-from jackstay.gateway.model.pools import pools_of
+from jackstay.gateway.model.pools import overlap_of, pools_of
 from jackstay.gateway.model.resolve import fault_of
 from jackstay.gateway.model.workloads import is_derived
 from jackstay.kube import Blocked, Client, InvalidField, Key, Resource, Review, Webhooks
@@ -54,8 +54,14 @@ class Admission:
             check_singleton(review.new)
 
     async def _prefix(self, review: Review[ServicePrefix]) -> None:
-        if review.new:
-            check_prefix(review.new)
+        if not (prefix := review.new):
+            return
+        check_prefix(prefix)
+        for other in await self._client.list(ServicePrefix, namespace=HOME):
+            # EPIC let prefixes overlap. Those stay editable, and the ledger gives each address out once all the same.
+            known = review.old and overlap_of(review.old, other)
+            if other.name != prefix.name and not known and (span := overlap_of(prefix, other)):
+                raise InvalidField("spec", f"the ServicePrefix {other.name} hands out {span} too")
 
     async def _group(self, review: Review[LBServiceGroup]) -> None:
         if group := review.new:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from ipaddress import ip_network
+from itertools import product
 
 from jackstay.gateway.api import Announce, Grant, PoolSpec, PrefixSpec, ServicePrefix
 from jackstay.kube import InvalidField
@@ -63,6 +64,25 @@ def pools_of(prefix: ServicePrefix) -> tuple[Pool, Pool | None]:
     if spec.announce == "l2":
         public, alt = _on_the_link(public, spec), alt and (_on_the_link(alt, spec) if spec.dual_stack else alt)
     return public, alt and replace(alt, served=spec.dual_stack)
+
+
+def overlap_of(one: ServicePrefix, other: ServicePrefix) -> Span | None:
+    """Return public addresses that both offer. Prefixes may share a node's address, since they differ by port."""
+    if one.spec.announce == other.spec.announce == "node":
+        return None
+    pairs = (pair for pair in product(_offered_by(one), _offered_by(other)) if pair[0].version == pair[1].version)
+    common = (Span(max(ours.first, theirs.first), min(ours.last, theirs.last)) for ours, theirs in pairs)
+    return next((span for span in common if int(span.first) <= int(span.last)), None)
+
+
+def _offered_by(prefix: ServicePrefix) -> list[Span]:
+    try:
+        public, alt = pools_of(prefix)
+    except InvalidField:
+        return []
+    if public.announce in ("node", "service"):
+        return [parse_span(public.shared)] if public.shared else []
+    return [public.span, alt.span] if alt and alt.served else [public.span]
 
 
 def reserved_ports(spec: PrefixSpec) -> Intervals:

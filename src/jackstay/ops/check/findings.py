@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from jackstay.gateway.api import GROUP
+from jackstay.gateway.api import GROUP, ServicePrefix
 from jackstay.gateway.model import specs
+from jackstay.gateway.model.pools import overlap_of
 from jackstay.hotplug.requests import NETWORKS, InvalidAnnotation, parse_requests
 from jackstay.ipam.api import NETWORK, POOL_KINDS
 from jackstay.ipam.layout import layout_of
@@ -54,6 +55,7 @@ class Checker:
         self.findings: list[Finding] = []
         self.checked = self.skipped = 0
         self._networked: list[tuple[Any, Finding]] = []
+        self._prefixes: list[tuple[Any, Finding]] = []
 
     def read(self, file: str, content: bytes) -> None:
         document = None
@@ -66,7 +68,11 @@ class Checker:
             self.findings.append(Finding(file, error.line, "error", "", "", str(error)))
 
     def finish(self) -> None:
-        """Apply the one rule that is about several objects."""
+        """Apply the rules that are about several objects."""
+        for (one, _), (other, place) in combinations(self._prefixes, 2):
+            if one.name != other.name and (span := overlap_of(one, other)):
+                problem = f"the ServicePrefix {one.name} hands out {span} too"
+                self.findings.append(msgspec.structs.replace(place, problem=problem))
         for (one, _), (other, place) in combinations(self._networked, 2):
             same = one.metadata.annotations[NETWORK] == other.metadata.annotations[NETWORK]
             if (
@@ -102,6 +108,8 @@ class Checker:
                 self.findings += (finding("warning", *_located(each)) for each in _RULES[model](parsed) or ())
                 if model in POOL_KINDS and parsed.metadata.annotations.get(NETWORK):
                     self._networked.append((parsed, finding("error", f"metadata.annotations[{NETWORK}]", "")))
+                elif model is ServicePrefix:
+                    self._prefixes.append((parsed, finding("error", "spec", "")))
             elif requests is not None:
                 _check_requests(requests, f"{_PODS[kind]}metadata.annotations[{NETWORKS}]")
             else:
