@@ -98,13 +98,15 @@ async def test_a_prefix_in_use_stays_and_a_proxy_can_go_after_its_group(client, 
         await gone(client, tenant.prefix)
 
 
-async def test_a_prefix_gets_a_network_attachment_only_if_it_asks(client, tenant):
+async def test_a_prefix_gets_a_network_attachment_only_if_it_asks_and_edits_reach_it(client, tenant):
     await tenant.set_up()
     async with tenant.running() as part:
         await settled(part)
         assert not await client.get(Attachment, tenant.prefix.key)
         await client.patch(tenant.prefix, {"spec": {"network-attachment": True}})
         made = await once(client, Attachment.named(tenant.prefix.key), bool)
+        await client.patch(tenant.prefix, {"spec": {"public-pool": {"multus-bridge": "edge0"}}})
+        await once(client, made, lambda found: '"bridge": "edge0"' in found.spec["config"])
     assert json.loads(made.spec["config"])["plugins"][0]["bridge"] == "multus0"
     assert made.controller.uid == tenant.prefix.metadata.uid
 

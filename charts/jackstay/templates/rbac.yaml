@@ -70,7 +70,7 @@
 {{- end }}
 
 {{- if and .Values.gateway.enabled .Values.gateway.networkAttachments }}
-  {{- $rules := "- {apiGroups: [k8s.cni.cncf.io], resources: [network-attachment-definitions], verbs: [get, create]}" }}
+  {{- $rules := "- {apiGroups: [k8s.cni.cncf.io], resources: [network-attachment-definitions], verbs: [get, create, patch]}" }}
   {{- include "jackstay.role" (dict "root" $ "name" "jackstay-attachments" "namespace" "epic" "rules" $rules) }}
 {{- end }}
 

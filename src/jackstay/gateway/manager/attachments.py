@@ -14,16 +14,19 @@ class Attachment(Resource):
 
 
 def keep_attachments(part: Part) -> None:
-    """Make one for each prefix that asks. It goes with its prefix, and one that exists is left as it is."""
+    """Make one for each prefix that asks. It follows its prefix, and one that is somebody else's is left as it is."""
     cluster = part.cluster
 
     async def ensure(prefix: ServicePrefix) -> None:
-        pool = prefix.spec.public_pool
-        if pool and not await cluster.get(Attachment, prefix.key):
-            plugin = {"type": "bridge", "bridge": pool.multus_bridge, "mtu": MTU, "isGateway": False}
-            config = {"cniVersion": "0.3.1", "name": prefix.name, "namespace": HOME}
-            text = json.dumps(config | {"plugins": [plugin | {"ipam": {"type": "static"}}]})
-            await cluster.create(Attachment(metadata=prefix.child(prefix.name), spec={"config": text}))
+        if not (pool := prefix.spec.public_pool):
+            return
+        plugin = {"type": "bridge", "bridge": pool.multus_bridge, "mtu": MTU, "isGateway": False}
+        config = {"cniVersion": "0.3.1", "name": prefix.name, "namespace": HOME}
+        spec = {"config": json.dumps(config | {"plugins": [plugin | {"ipam": {"type": "static"}}]})}
+        if not (found := await cluster.get(Attachment, prefix.key)):
+            await cluster.create(Attachment(metadata=prefix.child(prefix.name), spec=spec))
+        elif found.controller == prefix.as_owner() and found.spec != spec:
+            await cluster.patch(found, {"spec": spec})
 
     controller = part.control(ServicePrefix, ensure, name="prefix-attachments", workers=1)
     controller.only(lambda prefix: prefix.spec.network_attachment and prefix.namespace == HOME and not prefix.deleting)
