@@ -72,20 +72,26 @@ def test_pure_gateways_config_gives_the_same_credentials_or_names_what_it_lacks(
         build(GatewayClassConfig, "ns", "c", spec={"epic": epic | {"service-key": ""}}).credentials()
 
 
-async def test_an_endless_answer_of_a_gateway_is_cut_off():
-    async def endless(request):
-        await (response := web.StreamResponse()).prepare(request)
-        with suppress(ConnectionError):
-            while True:
-                await response.write(bytes(1 << 20))
-        return response
+async def endless(request):
+    await (response := web.StreamResponse()).prepare(request)
+    with suppress(ConnectionError):
+        while True:
+            await response.write(bytes(1 << 20))
+    return response
 
+
+async def web_page(_):
+    return web.Response(text="<html>")
+
+
+@pytest.mark.parametrize(("answer", "cause"), [(endless, "larger than 16 MiB"), (web_page, "not that of a Jackstay")])
+async def test_an_answer_that_no_gateway_would_give_is_refused(answer, cause):
     issuer = authority("test", timedelta(days=1))
     context = tls.context_of(b"".join(issue(issuer, ["a.test"], timedelta(days=1))), ssl.TLSVersion.TLSv1_2)
-    async with servers.serving([web.get("/{path:.*}", endless)], servers.Endpoint("127.0.0.1", 0), context) as port:
+    async with servers.serving([web.get("/{path:.*}", answer)], servers.Endpoint("127.0.0.1", 0), context) as port:
         credentials = Credentials(f"https://127.0.0.1:{port}/groups/g", "a", "b", issuer.certificate.decode(), "a.test")
         async with Remote.open(credentials, "east") as remote:
-            with pytest.raises(RemoteError, match="larger than 16 MiB"):
+            with pytest.raises(RemoteError, match=cause):
                 await remote.state()
 
 

@@ -68,7 +68,10 @@ class Remote:
 
     async def state(self, after: str = "") -> ClusterState:
         _, body = await self._call("GET", self._url("clusters", self._cluster), query={"after": after})
-        return msgspec.json.decode(body, type=ClusterState)
+        try:
+            return msgspec.json.decode(body, type=ClusterState)
+        except msgspec.DecodeError as error:
+            raise RemoteError(f"the answer is not that of a Jackstay gateway: {error}") from error
 
     async def states(self) -> AsyncIterator[ClusterState]:
         """Yield the state now, and again as soon as it changes, through any outage."""
@@ -76,7 +79,7 @@ class Remote:
         while True:
             try:
                 state, failures = await self.state(version), 0
-            except (RemoteError, msgspec.DecodeError) as error:
+            except RemoteError as error:
                 log.warning("%s", error)
                 await asyncio.sleep(backoff(failures := failures + 1, first=0.2, longest=10))
                 continue
