@@ -15,7 +15,7 @@ from jackstay.gateway.removal import removal_of
 from jackstay.gateway.tunnel import pings
 from jackstay.gateway.tunnel.client import Link, TunnelClient
 from jackstay.gateway.tunnel.datapath import Service
-from jackstay.kube import Again, Cache, Key, Part
+from jackstay.kube import Cache, Key, Part
 from jackstay.kube.core import Node, Secret
 from jackstay.kube.model import R
 
@@ -91,9 +91,8 @@ def _follow(
                 client.datapath.remove()
             client.close()
 
-    async def connect(_: object) -> Again | None:
+    async def connect(_: object) -> None:
         await clients[0].connect(links())
-        return None
 
     controller = part.control(source, connect, name="tunnels", workers=1).when_gone(connect, remembered=lambda: [_ONE])
     controller.watches(other, lambda _: [_ONE])

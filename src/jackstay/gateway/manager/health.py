@@ -8,7 +8,7 @@ from jackstay.gateway.manager.templating import Templating
 from jackstay.gateway.manager.xds import verdict_of
 from jackstay.gateway.model.remotes import Peer
 from jackstay.gateway.model.workloads import ANNOUNCED, PLUGGED, Workloads
-from jackstay.gateway.tunnel.pings import PORT
+from jackstay.gateway.tunnel.pings import NO_PINGS
 from jackstay.kube import Blocked, Cluster, Condition, InvalidField
 from jackstay.net.addresses import parse_address
 
@@ -74,7 +74,7 @@ def _connected(proxy: GWProxy, peers: Set[Peer]) -> Condition:
         )
     if silent:
         nodes = ", ".join(sorted(f"{peer.cluster} {peer.node}".strip() for peer in silent)[:5])
-        return Condition.of(proxy, "Connected", False, "NoPings", f"no pings arrive on UDP port {PORT} from {nodes}")
+        return Condition.of(proxy, "Connected", False, "NoPings", f"{NO_PINGS} from {nodes}")
     return Condition.of(proxy, "Connected", True, "Connected", f"tunnels are up to {len(peers)} nodes")
 
 

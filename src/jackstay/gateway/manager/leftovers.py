@@ -5,6 +5,7 @@ from typing import Any
 
 from jackstay.gateway.api import (
     FINALIZER,
+    OWNING_BALANCER,
     OWNING_PROXY,
     GWEndpointSlice,
     GWProxy,
@@ -41,9 +42,7 @@ def clear_leftovers(part: Part) -> None:
 
     async def retire(pod: Pod) -> None:
         # By their names, which EPIC fixes. The first would make the second again.
-        owner = pod.metadata.labels.get(OWNING_PROXY) or pod.metadata.labels.get(
-            "epic.acnodal.io/owning-loadbalancer", ""
-        )
+        owner = pod.metadata.labels.get(OWNING_PROXY) or pod.metadata.labels.get(OWNING_BALANCER, "")
         if owner and not pod.deleting:
             workloads = (
                 (EnvoyDeployment, owner),

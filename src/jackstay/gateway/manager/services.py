@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from jackstay.gateway.api import GWProxy, ServicePrefix
 from jackstay.gateway.model.workloads import GATEWAY, marks_of, workload_name
+from jackstay.gateway.resolver.kinds import ingress_of
 from jackstay.gateway.routing.model import Listener
 from jackstay.kube import Api, Blocked, Cluster, Json, Key, Resource
 
@@ -27,9 +28,7 @@ class FrontServices:
             return []
         if service.spec["type"] != "LoadBalancer":
             return list(service.spec["clusterIPs"])
-        return [
-            each.get("ip") or each["hostname"] for each in service.status.get("loadBalancer", {}).get("ingress", ())
-        ]
+        return ingress_of(service.status)
 
     async def ensure(self, proxy: GWProxy, prefix: ServicePrefix, listeners: Iterable[Listener]) -> None:
         if not (proxy.status.public and proxy.status.public.announce == "service"):

@@ -88,6 +88,11 @@ class Service(Resource):
     status: Json = {}
 
 
+def ingress_of(status: Json) -> list[str]:
+    """Return the addresses in a Service's status."""
+    return [each.get("ip") or each["hostname"] for each in status.get("loadBalancer", {}).get("ingress", ())]
+
+
 class EndpointSlice(Resource):
     api = Api("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
 

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 PORT = 6080
 INTERVAL = 3
+NO_PINGS = f"no pings arrive on UDP port {PORT}"
 
 _EPIC, _SIGNED = bytes.fromhex("2601a000"), bytes.fromhex("2602a000")
 

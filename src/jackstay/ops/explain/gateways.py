@@ -6,6 +6,7 @@ from jackstay.gateway.api import GWProxy
 from jackstay.gateway.resolver.classes import AT_HOME, OURS, proxy_key
 from jackstay.gateway.resolver.flow import Ref
 from jackstay.gateway.resolver.kinds import Gateway, GatewayClass, Open, Service
+from jackstay.gateway.tunnel.pings import NO_PINGS
 from jackstay.kube import Condition, Json, Key
 from jackstay.ops.explain import proxies
 from jackstay.ops.explain.advice import ADVICE
@@ -66,7 +67,7 @@ async def serving(
     else:
         # All that a remote gateway tells us is in this one condition.
         yield ok("address", f"{', '.join(addresses)}, on the remote gateway")
-        if programmed and programmed.message.startswith("no pings"):
+        if programmed and programmed.message.startswith(NO_PINGS):
             yield broken("tunnel", programmed.message, ADVICE["NoPings"])
         else:
             yield judged("proxy", front, programmed, "its configuration is accepted, and its tunnels are up")

@@ -5,7 +5,7 @@ from jackstay.gateway.model.graph import parents_of, services_of
 from jackstay.gateway.resolver import stated
 from jackstay.gateway.resolver.classes import OURS
 from jackstay.gateway.resolver.fronts import SERVICE_CLASS, gateway_named_by
-from jackstay.gateway.resolver.kinds import Gateway, ListenerSet, Open, Service
+from jackstay.gateway.resolver.kinds import Gateway, ListenerSet, Open, Service, ingress_of
 from jackstay.gateway.resolver.status import SERVED
 from jackstay.gateway.resolver.view import items
 from jackstay.kube import Json, Key
@@ -37,12 +37,8 @@ async def of_route(survey: Survey, route: Open) -> Chain:
 
 async def of_service(survey: Survey, service: Service) -> Chain:
     if (service.spec.type, service.spec.load_balancer_class) == ("LoadBalancer", SERVICE_CLASS):
-        ingress = service.status.get("loadBalancer", {}).get("ingress", ())
-        addresses, served = (
-            [each.get("ip") or each["hostname"] for each in ingress],
-            conditions_in(service.status).get(SERVED),
-        )
-        async for link in gateways.serving(survey, service, addresses, served):
+        served = conditions_in(service.status).get(SERVED)
+        async for link in gateways.serving(survey, service, ingress_of(service.status), served):
             yield link
         yield judged("ports", service, served, "all are served")
     else:

@@ -12,8 +12,18 @@ from jackstay.gateway.model.graph import parents_of, services_of
 from jackstay.gateway.model.pools import pools_of
 from jackstay.gateway.model.workloads import is_local
 from jackstay.gateway.resolver.classes import OURS
-from jackstay.gateway.resolver.fronts import SERVICE_CLASS
-from jackstay.gateway.resolver.kinds import OLDER, ROUTES, Gateway, GatewayClass, Service
+from jackstay.gateway.resolver.fronts import SERVICE_CLASS, gateway_named_by
+from jackstay.gateway.resolver.kinds import (
+    OLDER,
+    ROUTES,
+    BackendTLSPolicy,
+    Gateway,
+    GatewayClass,
+    ListenerSet,
+    Open,
+    Service,
+    ingress_of,
+)
 from jackstay.gateway.resolver.status import SERVED
 from jackstay.kube import Blocked, Key, KubeError, Resource
 from jackstay.kube.core import WholePod
@@ -26,9 +36,8 @@ _METRIC = "jackstay_tunnel_"
 
 
 async def gather(survey: Survey, namespace: str, overview: Overview) -> None:
-    await _prefixes(survey, namespace, overview)
-    await _gateway_api(survey, namespace, overview)
-    await _epics_kinds(survey, namespace, overview)
+    for some in (_prefixes, _gateways, _services, _routes, _epics_kinds):
+        await some(survey, namespace, overview)
 
 
 async def _prefixes(survey: Survey, namespace: str, overview: Overview) -> None:
@@ -41,8 +50,7 @@ async def _prefixes(survey: Survey, namespace: str, overview: Overview) -> None:
                 overview.pools.append(rows.Pool(*prefix.key, prefix.api.kind, used, min(last - first + 1, 2**63 - 1)))
 
 
-async def _gateway_api(survey: Survey, namespace: str, overview: Overview) -> None:
-    ready = backends.Readiness(survey)
+async def _gateways(survey: Survey, namespace: str, overview: Overview) -> None:
     classes = {
         each.name: each for each in await survey.if_allowed(GatewayClass) if each.spec.get("controllerName") in OURS
     }
@@ -50,29 +58,50 @@ async def _gateway_api(survey: Survey, namespace: str, overview: Overview) -> No
         overview.judge(each, each.status, "Accepted")
     for gateway in await survey.all(Gateway, namespace):
         if gateway.spec.get("gatewayClassName") in classes and not gateway.deleting:
-            listeners, addresses = (gateway.status.get(each, ()) for each in ("listeners", "addresses"))
-            serving = overview.judge(gateway, gateway.status, "Accepted", "Programmed")
-            count = sum(each.get("attachedRoutes", 0) for each in listeners)
-            overview.gateways.append(
-                rows.Gateway(*gateway.key, "Gateway", [each["value"] for each in addresses], count, serving)
-            )
-            for listener in listeners if serving else ():
-                if failing := first_failing(listener, ("Accepted", "ResolvedRefs")):
-                    overview.complain(gateway, f"listener {listener['name']}: {failing.message}")
+            count = sum(each.get("attachedRoutes", 0) for each in gateway.status.get("listeners", ()))
+            addresses = [each["value"] for each in gateway.status.get("addresses", ())]
+            serving = _judge_listeners(gateway, overview)
+            overview.gateways.append(rows.Gateway(*gateway.key, "Gateway", addresses, count, serving))
+    if listener_sets := await survey.all(ListenerSet, namespace):
+        parents = await survey.if_allowed(Gateway) or await survey.all(Gateway, namespace)
+        ours = {each.key for each in parents if each.spec.get("gatewayClassName") in classes}
+        for listener_set in listener_sets:
+            if ours.intersection(gateway_named_by(listener_set)):
+                _judge_listeners(listener_set, overview)
+
+
+def _judge_listeners(owner: Open, overview: Overview) -> bool:
+    """Return whether their owner serves."""
+    serving = overview.judge(owner, owner.status, "Accepted", "Programmed")
+    for listener in owner.status.get("listeners", ()) if serving else ():
+        if failing := first_failing(listener, ("Accepted", "ResolvedRefs")):
+            overview.complain(owner, f"listener {listener['name']}: {failing.message}")
+    return serving
+
+
+async def _services(survey: Survey, namespace: str, overview: Overview) -> None:
+    ready = backends.Readiness(survey)
     for service in await survey.all(Service, namespace):
         if service.spec.load_balancer_class == SERVICE_CLASS:
-            ingress = [
-                each.get("ip") or each["hostname"] for each in service.status.get("loadBalancer", {}).get("ingress", ())
-            ]
             serving = overview.judge(service, service.status, SERVED)
             if serving and not await ready.of(service.key):
                 overview.complain(service, "it has no ready endpoint")
+            ingress = ingress_of(service.status)
             overview.gateways.append(rows.Gateway(*service.key, "Service", ingress, len(service.spec.ports), serving))
+
+
+async def _routes(survey: Survey, namespace: str, overview: Overview) -> None:
+    def passes(subject: Open, entries: str, *aspects: str) -> bool:
+        ours = [each for each in subject.status.get(entries, ()) if each.get("controllerName") in OURS]
+        return bool(ours) and all(overview.judge(subject, each, *aspects) for each in ours)
+
+    ready = backends.Readiness(survey)
     for kind in ROUTES:
         for route in await survey.all(await survey.served(kind, OLDER.get(kind, kind)), namespace):
-            ours = [each for each in route.status.get("parents", ()) if each.get("controllerName") in OURS]
-            if ours and all(overview.judge(route, each, "Accepted", "ResolvedRefs") for each in ours):
+            if passes(route, "parents", "Accepted", "ResolvedRefs"):
                 await _judge_backends(route, backends.services_of(route), ready, overview)
+    for policy in await survey.all(BackendTLSPolicy, namespace):
+        passes(policy, "ancestors", "ResolvedRefs", "Accepted")  # The first names what is missing.
 
 
 async def _judge_backends(route: Resource, keys: Iterable[Key], ready: backends.Readiness, overview: Overview) -> None:
