@@ -5,8 +5,8 @@ import asyncio
 
 from benchmarks.measure import Finish, each, main, report, subject
 from benchmarks.runtime_ours import Tally
-from jackstay.kube import Client, Json, Key, Metadata, Resource, crd
-from jackstay.kube.core import Pod
+from jackstay.kube import Client, Key, Metadata, crd
+from jackstay.kube.core import WholePod
 from jackstay.lab import Lab, running, wait_for
 
 CONTROLLERS = {
@@ -14,12 +14,6 @@ CONTROLLERS = {
     "kopf": ("-m", "kopf", "run", "--standalone", "--all-namespaces", "--quiet", "benchmarks/runtime_kopf.py"),
 }
 OBJECTS = 500
-
-
-class WholePod(Resource):
-    api = Pod.api
-
-    spec: Json
 
 
 def pod(number):

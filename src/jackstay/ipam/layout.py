@@ -8,7 +8,16 @@ from ipaddress import ip_network
 from jackstay.ipam.api import IPPoolSpec, PrefixPoolSpec
 from jackstay.ipam.capi import AddressSpec
 from jackstay.kube import InvalidField, Key
-from jackstay.net.addresses import Address, Intervals, Span, address_at, parse_address, parse_network, parse_span
+from jackstay.net.addresses import (
+    Address,
+    Intervals,
+    Span,
+    address_at,
+    is_address,
+    parse_address,
+    parse_network,
+    parse_span,
+)
 
 MOST_ENTRIES = 10_000
 
@@ -51,7 +60,7 @@ class Layout:
         """Whether the allocation counts as out of range."""
         if covered := self.covered_by(allocation):
             return covered[0] not in self.slots or (self.of_prefixes and allocation.prefix != self.prefix)
-        return self.of_prefixes or _is_address(allocation.address)
+        return self.of_prefixes or is_address(allocation.address)
 
     def overlap(self, other: "Layout") -> Span | None:
         """Return addresses that both could hand out."""
@@ -147,14 +156,6 @@ def _of_prefixes(spec: PrefixPoolSpec, check: "_Check") -> Layout:
 
 def _one_address(text: str) -> Span:
     return Span(address := parse_address(text), address)
-
-
-def _is_address(text: str) -> bool:
-    try:
-        parse_address(text)
-    except ValueError:
-        return False
-    return True
 
 
 class _Check:

@@ -10,7 +10,7 @@ from jackstay.kube import Again, Condition, InvalidField, Key, Part, with_condit
 from jackstay.kube.core import ConfigMap, DaemonSet, Secret
 from jackstay.kube.watchlist import Watchlist
 from jackstay.peerpods import daemonset
-from jackstay.peerpods.api import PeerPodConfig
+from jackstay.peerpods.api import RESOURCE, PeerPodConfig
 from jackstay.peerpods.capacity import Capacity, offered_by
 from jackstay.peerpods.shares import limits, selector_of
 
@@ -37,7 +37,7 @@ class Settings:
     """The service account of a new DaemonSet whose config names none."""
     runtime_class: str = "kata-remote"
     """The pod webhook acts on pods of this class."""
-    resource: str = "kata.peerpods.io/vm"
+    resource: str = RESOURCE
     """What the pod webhook has those pods ask for."""
 
 
