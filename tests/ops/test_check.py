@@ -88,6 +88,9 @@ def test_a_fault_is_found_on_its_line_however_the_file_was_saved(content, line):
         ("name: p", "name: p\n  labels: {a: yes}", 6, "metadata.labels"),
         ("v1alpha2", "v1", 2, "apiVersion: InClusterIPPool is served as"),
         ("IPPool", "IpPool", 3, "kind: is not one of InClusterIPPool"),
+        ("IPPool", "IPPoool", 3, "kind: is not one of InClusterIPPool"),
+        ("IPPool", "IPPool.", 3, "kind: may hold only ASCII"),
+        ("x-k8s.io", "xk8s.io", 2, "apiVersion: InClusterIPPool is served as"),
         ("  prefix", "\tprefix", 9, "indent with blanks"),
         ("apiVersion: ", "apiVersion:\xa0", 3, "no-break space"),
         ("  name: p", "  namespace: p", 4, "metadata.name: is missing"),
@@ -117,6 +120,19 @@ def test_a_slip_is_named(old, new, line, words):
 def test_each_parts_rules_apply(example, old, new, field):
     text = (ROOT / f"examples/{example}.yaml").read_text()
     assert found(text.replace(old, new)) == [(text[: text.index(old)].count("\n") + 1, "error", field)]
+
+
+@pytest.mark.parametrize(
+    ("version", "kind"),
+    [
+        ("ipam.cluster.x-k8s.io/v1alpha1", "InfobloxIPPool"),
+        ("apisix.apache.org/v2", "ApisixPluginConfig"),
+        ("confidentialcontainers.org/v1alpha1", "PeerPod"),
+        ("purelb.io/v1", "LoadBalancer"),
+    ],
+)
+def test_a_kind_that_only_resembles_ours_is_skipped(version, kind):
+    assert found(json.dumps({"apiVersion": version, "kind": kind})) == []
 
 
 def test_a_network_that_only_we_cannot_use_is_no_error():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from functools import cache
 from itertools import combinations
 from typing import Any, Literal
@@ -25,6 +26,7 @@ Severity = Literal["error", "warning"]
 _RULES = OURS | OTHERS
 _KINDS = {(kind.api.api_version, kind.api.kind): kind for kind in _RULES}
 _NAME = re.compile(r"(?=.{1,253}\Z)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+_KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
 _OPEN: Json = {"x-kubernetes-preserve-unknown-fields": True}
 _TEXT = {"type": "string"}
 _TEXTS = {"type": "object", "additionalProperties": _TEXT}
@@ -141,12 +143,19 @@ def _check_requests(text: object, field: str) -> None:
 
 def _check_foreign(version: str, kind: str) -> None:
     """Raise if it is meant to be ours, and misspelt."""
+    if not _KIND.fullmatch(kind):
+        raise InvalidField("kind", "may hold only ASCII letters, digits and '-'")
     group = version.partition("/")[0].lower()
-    if known := [each.api.api_version for each in OURS if (each.api.group, each.api.kind) == (group, kind)]:
+    if known := [each.api.api_version for each in OURS if each.api.kind == kind and _is_like(each.api.group, group)]:
         raise InvalidField("apiVersion", f"{kind} is served as {' and '.join(known)}")
     kinds = [each.api.kind for each in OURS if each.api.group == group]
-    if group == GROUP or kind.lower() in map(str.lower, kinds):
+    if group == GROUP or any(_is_like(each, kind) for each in kinds):
         raise InvalidField("kind", f"is not one of {', '.join(dict.fromkeys(kinds))}")
+
+
+def _is_like(ours: str, given: str) -> bool:
+    """Close enough for a slip of the finger. Other projects have kinds in our groups, and groups with our kinds."""
+    return bool(get_close_matches(ours.lower(), [given.lower()], cutoff=0.9))
 
 
 @cache
