@@ -17,7 +17,7 @@ from jackstay.gateway.connect.puregw import GatewayClassConfig
 from jackstay.gateway.resolver.kinds import GatewayClass
 from jackstay.gateway.tenant_api.wire import Credentials
 from jackstay.kube import crd
-from jackstay.lab import Lab, LabError, definitions, wait_for
+from jackstay.lab import Lab, LabError, definitions, hub, wait_for
 from jackstay.lab.internet import PRIVATE_ADDRESS, TENANT_API
 from tests.support import backend
 from tests.support.audit import refusals
@@ -31,6 +31,13 @@ kind: ServicePrefix
 metadata: {name: tunnels, namespace: epic}
 spec:
   public-pool: {subnet: 192.0.2.0/24, pool: 192.0.2.100-192.0.2.199, aggregation: /32}
+---
+apiVersion: epic.acnodal.io/v1
+kind: ServicePrefix
+metadata: {name: six, namespace: epic}
+spec:
+  public-pool: {subnet: "2001:db8:6::/64", pool: "2001:db8:6::10/124", aggregation: /128}
+  alt-pool: {subnet: 198.19.6.0/24, pool: 198.19.6.1-198.19.6.9, aggregation: /32}
 """
 
 
@@ -41,10 +48,10 @@ class World:
         self.visitor, _ = self.internet.plain_host("visitor")
         self.accounts, self.hosts = [], []
 
-    def account(self):
+    def account(self, prefix="tunnels"):
         """Return the new tenant's namespace and its Secret."""
         name = f"t{secrets.token_hex(3)}"
-        secret = self.lab.run(*JACKSTAY, "gateway", "account", name, "--prefix=tunnels", f"--url={TENANT_API}")
+        secret = self.lab.run(*JACKSTAY, "gateway", "account", name, f"--prefix={prefix}", f"--url={TENANT_API}")
         self.accounts.append(f"epic-{name}")
         return f"epic-{name}", self.lab.host.write(f"{name}.yaml", secret)
 
@@ -59,8 +66,9 @@ class World:
         host.write(f"{name}.log", "")
         host.start(name, *JACKSTAY, "gateway", "expose", "8080", *flags, f"--credentials={secret}")
         host.await_daemon(name, lambda: "is public" in host.logs(name))
-        address = re.search(r"://([\d.]+)", host.logs(name))[1]
-        wait_for(lambda: self.lab.run("ip", "route", "show", address), "the router to learn the address")
+        address = re.search(r"://\[?([\w.:]+?)]?:80 ", host.logs(name))[1]
+        if ":" not in address:  # The lab's BGP carries IPv4 alone.
+            wait_for(lambda: self.lab.run("ip", "route", "show", address), "the router to learn the address")
         return address
 
     def visit(self, verb, address, *arguments, port=80):
@@ -100,7 +108,7 @@ class World:
 def shared_world(lab):
     yield World(lab)
     wait_for(lambda: not lab.get("gwproxies", "--all-namespaces")["items"], "the tenants to go", timeout=120)
-    lab.kubectl("delete", "--namespace=epic", "epic/epic", "serviceprefix/tunnels")
+    lab.kubectl("delete", "--namespace=epic", "epic/epic", "serviceprefix/tunnels", "serviceprefix/six")
 
 
 @pytest.fixture
@@ -131,6 +139,22 @@ def test_a_hosts_port_is_reached_over_http_tcp_and_udp_whatever_the_size(world):
     host.stop("http", signal.SIGTERM)
     wait_for(lambda: not world.lab.run("ip", "route", "show", web), "the address to be withdrawn")
     wait_for(lambda: not host.run("ip", "route", "show", web))
+
+
+def test_an_ipv6_address_leads_through_a_tunnel_that_runs_on_the_alt_address(lab, world):
+    (namespace, secret), (host, _) = world.account("six"), world.host("home")
+    address = world.expose(host, secret)
+    assert address == "2001:db8:6::10"
+    (pod,) = proxy_pods(lab, namespace)
+    links = {"2001:db8:7::1/64 dev lab1": lab.host, "2001:db8:7::2/64 dev eth1": lab.node(pod["spec"]["nodeName"])}
+    for link, each in links.items():
+        hub.ip(each, f"address add {link} nodad")
+    hub.ip(lab.host, f"route add {address} via 2001:db8:7::2")
+    wait_for(lambda: visit(lab.host, "get", address, "/client") == "2001:db8:7::1")
+    assert visit(lab.host, "get", address, "/big") == hashlib.sha256(backend.big()).hexdigest()
+    hub.ip(lab.host, f"route delete {address}")
+    for link, each in links.items():
+        hub.ip(each, f"address delete {link}")
 
 
 def test_hosts_with_one_address_share_a_gateway_and_another_tenants_stays_apart(world):

@@ -32,7 +32,7 @@ async def test_a_refused_listener_set_and_a_policy_without_its_authority_are_pro
     ]
     async with tenant.running(gateway_api=True):
         await once(client, unwelcome, lambda found: found.status)
-        await once(client, policy, lambda found: found.status)
+        await once(client, policy, lambda found: found.status.get("ancestors"))
         overview = await overview_of(Survey(client), scratch)
     await client.delete(ours)
     problems = {(each.kind, each.name): each.message for each in overview.problems}

@@ -8,7 +8,6 @@ import re
 from jackstay.hotplug.api import NetworkAttachmentDefinition
 from jackstay.hotplug.requests import NETWORKS
 from jackstay.hotplug.status import NETWORK_STATUS
-from jackstay.kube import Key
 from jackstay.kube.core import Pod
 from jackstay.lab import until
 from tests.support.objects import build, create_pod, once
@@ -89,6 +88,3 @@ class Bench:
             return True
 
         await until(agree, "the leases", timeout=30)
-
-    def key(self, name):
-        return Key(self.namespace, name)

@@ -12,7 +12,6 @@ from aiohttp import web
 class Proxy:
     def __init__(self, http, server):
         self.writes = []
-        self.tokens = []
         self.watch_lag = 0
         self.watching = asyncio.Event()
         """Clear it to hold up every watch event."""
@@ -57,7 +56,6 @@ class Proxy:
     async def _handle(self, request):
         body = await request.read()
         headers = {name: request.headers[name] for name in ("Authorization", "Content-Type") if name in request.headers}
-        self.tokens.append(headers.get("Authorization"))
 
         def send():
             return self._http.request(request.method, self._server + request.raw_path, data=body, headers=headers)
