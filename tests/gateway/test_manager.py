@@ -73,6 +73,7 @@ async def test_an_address_that_is_asked_for_is_checked_and_reserved(client, tena
 
 async def test_a_proxy_gets_an_alt_address_a_dns_record_and_an_unprivileged_deployment(client, tenant):
     await tenant.set_up(**{"alt-pool": {"subnet": "10.99.0.0/24", "pool": "10.99.0.5/24", "aggregation": "/32"}})
+    await client.patch(tenant.group, {"spec": {"envoy-image": "first:latest"}})
     async with tenant.running():
         await condition(client, proxy := await tenant.proxy("shop"), "Programmed", "NoReadyProxy")
         deployment = await once(client, build(Deployment, tenant.namespace, "gateway-shop"), bool)
@@ -82,7 +83,8 @@ async def test_a_proxy_gets_an_alt_address_a_dns_record_and_an_unprivileged_depl
         )
     spec = (await client.get(GWProxy, proxy.key)).spec
     assert (spec.alt_address, spec.endpoints[0].targets) == ("10.99.0.5", (spec.public_address,))
-    assert deployment.spec["template"]["spec"]["containers"][0]["securityContext"]["capabilities"] == {"drop": ["ALL"]}
+    (envoy,) = deployment.spec["template"]["spec"]["containers"]
+    assert (envoy["securityContext"]["capabilities"], envoy["imagePullPolicy"]) == ({"drop": ["ALL"]}, "IfNotPresent")
 
 
 async def test_a_prefix_in_use_stays_and_a_proxy_can_go_after_its_group(client, tenant):

@@ -20,6 +20,7 @@ def deployment_of(proxy: GWProxy, image: str, settings: Settings) -> Deployment:
     envoy = {
         "name": "envoy",
         "image": image,
+        "imagePullPolicy": "IfNotPresent",  # Left out, the first image's tag would decide it for all later ones.
         "command": ["envoy"],
         "args": [
             "--disable-hot-restart",
