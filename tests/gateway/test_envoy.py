@@ -152,6 +152,7 @@ async def test_what_envoy_refuses_is_reported_and_the_last_good_table_stays(gate
     name = f"{gateway.port}/one.test"
     gateway.config.snapshot.put(Type.TABLE, name, RouteConfiguration(name=name, virtual_hosts=[{"name": "no domains"}]))
     gateway.route("two", to("b"), hostnames=["two.test"])
-    await until(lambda: gateway.verdicts[-1].refused.startswith(name))
+    refused = await until(lambda: gateway.verdicts[-1].refused)
+    assert refused == f"{name}: VirtualHosts[0]: Domains: value must contain at least 1 item(s)"
     await gateway.expect("b", host="two.test")
     await gateway.expect("a", host="one.test")

@@ -4,6 +4,7 @@ Changes go out in an order that never shows a client an error: clusters and thei
 then what refers to them, and only then the removal of clusters that nothing refers to any more.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
@@ -74,7 +75,7 @@ class Stream:
         subscription.due.update(n for n in wanted if n not in held or known.get(n) != held[n].version)
 
         if sent := subscription.in_flight.pop(request.response_nonce, None):
-            error = request.error_detail.message if request.HasField("error_detail") else None
+            error = _cause(request.error_detail.message) if request.HasField("error_detail") else None
             self._settle(type_, sent, error)
 
     def responses(self) -> Iterator[DeltaDiscoveryResponse]:
@@ -153,3 +154,10 @@ class Stream:
     def _busy(self, *types: Type) -> bool:
         subscriptions = (self._subscriptions.get(type_) for type_ in types)
         return any(each and (each.due or each.in_flight) for each in subscriptions)
+
+
+def _cause(complaint: str) -> str:
+    """Envoy prints the whole of an invalid message, and only then the rule that it breaks."""
+    if broken := re.search(r"Proto constraint validation failed \((.*)\)", complaint):
+        return re.sub(r"embedded message failed validation \| caused by |\b\w+ValidationError\.", "", broken[1])
+    return complaint
