@@ -8,8 +8,13 @@ from tests.support.proxy import Proxy
 
 
 def pytest_collection_modifyitems(items):
-    """Run the tests that start clusters of their own before the long-lived lab is up, and that lab's last."""
-    items.sort(key=lambda item: (bool(item.get_closest_marker("nodes")), bool(item.get_closest_marker("cluster"))))
+    """Run the tests that start clusters of their own before the long-lived ones are up, and the lab's last."""
+
+    def needs(item):
+        used = item.fixturenames
+        return "bare_lab" in used, "control_plane" in used, bool(item.get_closest_marker("cluster"))
+
+    items.sort(key=needs)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -6,6 +6,7 @@ from soak.world import World
 
 
 @pytest.mark.cluster
+@pytest.mark.nodes
 @pytest.mark.timeout(900)
 async def test_a_short_soak(root_user):
     with Lab.temporary() as lab:

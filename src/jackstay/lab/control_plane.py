@@ -13,6 +13,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import yaml
 
 from jackstay.kube.certificates import authority, issue
@@ -148,8 +149,8 @@ class ControlPlane:
 
     def audit(self) -> list[dict[str, Any]]:
         """Return every request that a service account has made."""
-        lines = (self.host.directory / "audit.log").read_text().splitlines(keepends=True)
-        return [json.loads(line) for line in lines if line.endswith("\n")]
+        whole_lines = (self.host.directory / "audit.log").read_bytes().rpartition(b"\n")[0]
+        return msgspec.json.Decoder(dict[str, Any]).decode_lines(whole_lines)
 
 
 def free_ports(count: int) -> list[int]:

@@ -30,7 +30,7 @@ class Host:
         """Return a command line that runs `argv` on this host."""
         place = {"cgroups": self.cgroups, "namespaces": self.namespaces, "record": [record] if record else []}
         settings = (f"{name}={value}" for name, value in self.environment.items())
-        launch = (sys.executable, "-I", "-S", _LAUNCH, json.dumps(place, default=str))
+        launch = (sys.executable, "-I", "-S", _LAUNCH, json.dumps(place, default=str)) if any(place.values()) else ()
         return [str(word) for word in ("env", *settings, *launch, *argv)]
 
     def run(self, *argv: Word, stdin: str = "", timeout: float = 120) -> str:
