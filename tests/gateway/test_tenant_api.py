@@ -27,7 +27,7 @@ class Api:
         self.root, self.namespace = f"/api/epic/accounts/{account}", f"epic-{account}"
 
     async def __call__(self, method, path, body=None, password=None, **options):
-        authorization = aiohttp.BasicAuth("connect", password or self.credentials.password).encode()
+        authorization = aiohttp.encode_basic_auth("connect", password or self.credentials.password)
         url = self.url + (path if path.startswith("/api") else self.root + path)
         async with self.http.request(
             method,

@@ -26,7 +26,7 @@ async def main(url, user, password, model):
     def reference(uid):
         return {"clusterID": "pure-gateway", "namespace": "default", "name": "old", "uid": uid}
 
-    connector, authorization = aiohttp.TCPConnector(ssl=False), aiohttp.BasicAuth(user, password).encode()
+    connector, authorization = aiohttp.TCPConnector(ssl=False), aiohttp.encode_basic_auth(user, password)
     async with aiohttp.ClientSession(connector=connector, headers={"Authorization": authorization}) as http:
         group = (await call(url))["link"]
         account, ports = (
