@@ -54,6 +54,18 @@ class _CheckedBody(aiohttp.BytesPayload):
         await super().write_with_length(writer, content_length)
 
 
+class _Connector(aiohttp.TCPConnector):
+    """Reuses the newest idle connection.
+
+    aiohttp takes them in turn, so under steady work none that a burst opened would expire, and each holds 0.3 MiB.
+    """
+
+    def _release(self, key: Any, protocol: Any, *, should_close: bool = False) -> None:
+        super()._release(key, protocol, should_close=should_close)
+        if (idle := self._conns.get(key)) and idle[-1][0] is protocol:
+            idle.rotate()
+
+
 class Session:
     def __init__(
         self, http: aiohttp.ClientSession, first: Credentials, reload: Callable[[], Awaitable[Credentials]]
@@ -72,7 +84,7 @@ class Session:
         first = await load()
         async with aiohttp.ClientSession(
             # Watches and lease renewals must never wait for a connection behind a burst of writes.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            connector=_Connector(limit=0, keepalive_timeout=60),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "jackstay", "Accept": "application/json"},
             skip_auto_headers=("Accept-Encoding",),
