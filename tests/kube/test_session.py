@@ -1,38 +1,39 @@
 import asyncio
-import json
+import ssl
 
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from jackstay.kube.session import Session
+from jackstay.kube import credentials
+from jackstay.kube.session import MOST_IDLE, Session
+from jackstay.lab import until
 
-BURST = 20
+BURST = 3 * MOST_IDLE
 
 
-async def test_after_a_burst_steady_requests_use_one_connection_so_that_the_others_can_expire(tmp_path):
-    callers, all_came = [], asyncio.Event()
+async def test_few_of_the_connections_that_a_burst_opened_stay_and_those_are_used_again(monkeypatch):
+    connections, all_came = set(), asyncio.Event()
 
     async def answer(request):
-        callers.append(request.transport.get_extra_info("peername"))
-        if len(callers) == BURST:
+        connections.add(request.transport)
+        if len(connections) == BURST:
             all_came.set()
         await all_came.wait()
         return web.json_response({})
 
-    async def ask(session):
-        async with session.request("GET", "/") as response:
-            await response.read()
+    async def of_this_server(*_):
+        return credentials.Credentials(f"http://127.0.0.1:{server.port}", ssl.create_default_context(), None, "")
 
-    async with RawTestServer(answer) as server:
-        config = {
-            "clusters": [{"name": "only", "cluster": {"server": f"http://127.0.0.1:{server.port}"}}],
-            "users": [{"name": "only", "user": {"token": "any"}}],
-            "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-            "current-context": "only",
-        }
-        (kubeconfig := tmp_path / "kubeconfig").write_text(json.dumps(config))
-        async with Session.open(kubeconfig, None) as session:
-            await asyncio.gather(*(ask(session) for _ in range(BURST)))
-            for _ in range(BURST):
-                await ask(session)
-    assert (len(set(callers[:BURST])), len(set(callers[BURST:]))) == (BURST, 1)
+    async def ask_at_once(count):
+        async def ask():
+            async with session.request("GET", "/") as response:
+                await response.read()
+
+        await asyncio.gather(*(ask() for _ in range(count)))
+
+    monkeypatch.setattr(credentials, "load", of_this_server)
+    async with RawTestServer(answer) as server, Session.open(None, None) as session:
+        await ask_at_once(BURST)
+        await until(lambda: sum(not each.is_closing() for each in connections) == MOST_IDLE, "the others to close")
+        await ask_at_once(MOST_IDLE)
+    assert len(connections) == BURST

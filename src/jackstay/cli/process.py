@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import gc
 import logging
 import signal
 import ssl
@@ -13,6 +12,7 @@ from functools import partial
 
 import uvloop
 
+from jackstay.cli import memory
 from jackstay.cli.common import Wiring, complain
 from jackstay.kube import Client, Key, KubeError, Manager, servers, tls
 from jackstay.kube.logs import configure_logging
@@ -56,8 +56,7 @@ async def _serve(parts: Mapping[str, Wiring], args: argparse.Namespace) -> None:
             await stack.enter_async_context(servers.serving(servers.probe_routes(manager), probes))
         if args.metrics_bind_address:
             await stack.enter_async_context(_metrics_server(client, args))
-        # What is imported by now lives for ever; spare the collector from walking it again and again.
-        gc.freeze()
+        stack.callback(asyncio.create_task(memory.keep_small()).cancel)
         await manager.run()
 
 

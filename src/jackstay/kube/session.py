@@ -15,6 +15,7 @@ from jackstay.kube import credentials, errors, metrics
 from jackstay.kube.credentials import Credentials
 
 DEADLINE = 30.0
+MOST_IDLE = 16
 # Room for the largest object that etcd stores, on one line of a watch.
 _READ_BUFFER = 2 * 1024 * 1024
 _ERRORS = {
@@ -55,15 +56,14 @@ class _CheckedBody(aiohttp.BytesPayload):
 
 
 class _Connector(aiohttp.TCPConnector):
-    """Reuses the newest idle connection.
+    """Keeps few idle connections.
 
-    aiohttp takes them in turn, so under steady work none that a burst opened would expire, and each holds 0.3 MiB.
+    aiohttp keeps all and takes them in turn, so under steady work none that a burst opened would expire, and each
+    holds 0.3 MiB.
     """
 
     def _release(self, key: Any, protocol: Any, *, should_close: bool = False) -> None:
-        super()._release(key, protocol, should_close=should_close)
-        if (idle := self._conns.get(key)) and idle[-1][0] is protocol:
-            idle.rotate()
+        super()._release(key, protocol, should_close=should_close or len(self._conns.get(key, ())) >= MOST_IDLE)
 
 
 class Session:
