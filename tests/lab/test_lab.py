@@ -23,8 +23,8 @@ pytestmark = pytest.mark.cluster
 def cache(tmp_path, monkeypatch):
     """A cache with the programs that are fetched already, and so a default lab that is not the user's."""
     programs.kubernetes()
-    for folder in programs.cache().glob("*-*"):
-        (tmp_path / folder.name).symlink_to(folder)
+    for mark in programs.cache().glob("*/.complete"):
+        (tmp_path / mark.parent.name).symlink_to(mark.parent)
     monkeypatch.setenv("JACKSTAY_CACHE", str(tmp_path))
     yield tmp_path
     Lab.remove()
@@ -109,22 +109,21 @@ def test_a_daemon_that_dies_is_reported_with_its_last_words(tmp_path):
         host.await_daemon("doomed", lambda: False)
 
 
-@pytest.mark.timeout(600)
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_outside_the_checkout_it_starts_a_lab_and_serves_a_claim(root_user, cache, source):
+@pytest.mark.timeout(900)
+def test_installed_outside_the_checkout_from_a_wheel_or_from_git_it_starts_a_lab_and_serves_a_claim(root_user, cache):
     def run(*argv):
         done = subprocess.run(argv, cwd=cache, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    pip = (cache / "venv/bin/python", "-m", "pip", "--quiet")
+    pip, lab = (cache / "venv/bin/python", "-m", "pip", "--quiet"), (cache / "venv/bin/jackstay", "lab")
     run(sys.executable, "-m", "venv", "venv")
-    if source == "wheel":
-        run(*pip, "wheel", "--no-deps", ROOT)
-    run(*pip, "install", next(cache.glob("*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}")
-    lab = (cache / "venv/bin/jackstay", "lab")
-    run(*lab, "up")
-    run(*lab, "exec", "--", "kubectl", "apply", f"--filename={ROOT}/examples/ipam.yaml")
-    run(*lab, "exec", "--", "kubectl", "wait", "--for=condition=Ready", "ipaddressclaim/worker-0")
-    assert "10.20.0.10" in run(*lab, "exec", "--", "kubectl", "get", "ipaddresses.ipam.cluster.x-k8s.io")
-    run(*lab, "down")
+    run(*pip, "wheel", "--no-deps", ROOT)
+    for source in (next(cache.glob("*.whl")), f"git+{ROOT.as_uri()}"):
+        run(*pip, "install", source)
+        run(*lab, "up")
+        run(*lab, "exec", "--", "kubectl", "apply", f"--filename={ROOT}/examples/ipam.yaml")
+        run(*lab, "exec", "--", "kubectl", "wait", "--for=condition=Ready", "ipaddressclaim/worker-0")
+        assert "10.20.0.10" in run(*lab, "exec", "--", "kubectl", "get", "ipaddresses.ipam.cluster.x-k8s.io")
+        run(*lab, "down")
+        run(*pip, "uninstall", "--yes", "jackstay")  # Its dependencies stay, which saves a minute.

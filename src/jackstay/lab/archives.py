@@ -1,4 +1,4 @@
-"""Writes container images as `docker save` archives, from files on this machine."""
+"""Writes container images as OCI archives, from files on this machine."""
 
 import hashlib
 import io
@@ -38,19 +38,26 @@ def write_layer(target: Path, files: Mapping[str, Content]) -> Path:
     return target
 
 
-def write_image(target: Path, name: str, layers: Sequence[Path], **config: object) -> Path:
-    digests = [layer.with_suffix(".sha256").read_text() for layer in layers]
-    rootfs = {"type": "layers", "diff_ids": [f"sha256:{digest}" for digest in digests]}
-    documents = {
-        "config.json": {"architecture": _ARCHITECTURE, "os": "linux", "config": config, "rootfs": rootfs},
-        "manifest.json": [{"Config": "config.json", "RepoTags": [name], "Layers": digests}],
-    }
+def write_image(target: Path, name: str, layers: Sequence[Path], *, omit: int = 0, **config: object) -> Path:
+    """Write an image. Whoever imports it must have its first `omit` layers already."""
     with tarfile.TarFile(target, "w", copybufsize=1 << 20) as tar:
-        for member, document in documents.items():
+
+        def add(document: object, *, kind: str = "", member: str = "") -> dict[str, object]:
             text = json.dumps(document).encode()
-            tar.addfile(_entry(member, size=len(text)), io.BytesIO(text))
-        for layer, digest in zip(layers, digests, strict=True):
-            tar.add(layer, digest)
+            digest = hashlib.sha256(text).hexdigest()
+            tar.addfile(_entry(member or f"blobs/sha256/{digest}", size=len(text)), io.BytesIO(text))
+            return _descriptor(f"{kind}.v1+json", digest, len(text))
+
+        digests = {layer: layer.with_suffix(".sha256").read_text() for layer in layers}
+        for layer in layers[omit:]:
+            tar.add(layer, f"blobs/sha256/{digests[layer]}")
+        parts = [_descriptor("layer.v1.tar", digests[layer], layer.stat().st_size) for layer in layers]
+        rootfs = {"type": "layers", "diff_ids": [part["digest"] for part in parts]}
+        settings = {"architecture": _ARCHITECTURE, "os": "linux", "config": config, "rootfs": rootfs}
+        manifest = add({"schemaVersion": 2, "config": add(settings, kind="config"), "layers": parts}, kind="manifest")
+        named = {**manifest, "annotations": {"io.containerd.image.name": name}}
+        add({"schemaVersion": 2, "manifests": [named]}, member="index.json")
+        add({"imageLayoutVersion": "1.0.0"}, member="oci-layout")
     return target
 
 
@@ -65,6 +72,10 @@ def libraries(programs: Iterable[Path], also_in: Path | None = None) -> dict[str
         if Path(path).resolve() not in own:
             found[f"/lib/{name}" if name and "/" not in name else name or path] = Path(path)
     return found
+
+
+def _descriptor(kind: str, digest: str, size: int) -> dict[str, object]:
+    return {"mediaType": f"application/vnd.oci.image.{kind}", "digest": f"sha256:{digest}", "size": size}
 
 
 def _entry(name: str, **fields: object) -> tarfile.TarInfo:

@@ -48,12 +48,25 @@ def stock() -> list[Path]:
         write_image(folder / "envoy.tar", ENVOY, [base, proxy], Env=[_PATH], Cmd=["envoy"])
         proxy.unlink()
 
-    folder = programs.cached("images", (_RECIPE, busybox, envoy), build, doing="Building the stock images")
-    return sorted(folder.glob("*.tar"))
+    inputs = (_RECIPE, busybox.resolve(), envoy.resolve())
+    return sorted(programs.cached("images", inputs, build, doing="Building the stock images").glob("*.tar"))
 
 
-def ours(folder: Path) -> Path:
-    """Write our image into the folder. Only the last layer, our own code, is made afresh."""
+def ours(folder: Path, *, whole: bool) -> Path:
+    """Write our image into the folder: whole, or for a node that lacks only the last layer, which is our own code."""
+    layers = [stock()[0].with_name("base.layer"), python_layer(), _our_layer(folder)]
+    return write_image(
+        folder / "jackstay.tar",
+        JACKSTAY,
+        layers,
+        omit=0 if whole else len(layers) - 1,
+        Env=[_PATH, f"PYTHONPATH={_PACKAGES}", "PYTHONHOME=/usr/local"],
+        Entrypoint=["jackstay"],
+        User="65532",
+    )
+
+
+def python_layer() -> Path:
     packages = sorted(_dependencies("jackstay", set()), key=lambda package: package.name)
     inputs = (_RECIPE, sys.version, sys.base_prefix, [(package.name, package.version) for package in packages])
 
@@ -67,12 +80,7 @@ def ours(folder: Path) -> Path:
             {**files, **libraries([*binaries, libbpf, nft], libbpf.parent), "/usr/local/bin/jackstay": _COMMAND},
         )
 
-    python = programs.cached("python", inputs, build, doing="Building the Python layer") / "python.layer"
-    layers = [stock()[0].with_name("base.layer"), python, _our_layer(folder)]
-    environment = [_PATH, f"PYTHONPATH={_PACKAGES}", "PYTHONHOME=/usr/local"]
-    return write_image(
-        folder / "jackstay.tar", JACKSTAY, layers, Env=environment, Entrypoint=["jackstay"], User="65532"
-    )
+    return programs.cached("python", inputs, build, doing="Building the Python layer") / "python.layer"
 
 
 def _our_layer(folder: Path) -> Path:

@@ -122,7 +122,7 @@ class Lab(ControlPlane):
 
     def reload_image(self) -> None:
         """Give the nodes our image as the code now stands. Running pods keep the old one."""
-        _load_ours(self.site)
+        _load_ours(self.site, whole=True)
 
     def run_manager(self) -> None:
         """Run the parts that need no node as a plain process, for a lab that has none."""
@@ -162,10 +162,8 @@ def _with_nodes(site: Site, size: int) -> Host:
         site.cgroup.create().delegate()
         cluster = ControlPlane(hub.create(site))
         cluster.start(hub.ADDRESS, 6443, outside_port=hub.start_relay(cluster.host, "relay", hub.ADDRESS, 6443))
-        stock = threads.submit(images.stock)
         list(threads.map(lambda node: node.create(cluster.host), nodes))
-        list(threads.map(lambda node: node.load(stock.result()), nodes))
-        loading = threads.submit(_load_ours, site)
+        loading = threads.submit(_load_ours, site, whole=False)
         cluster.await_ready()
         cluster.start_controllers(scheduler=True)
         hub.start_services(cluster.host)
@@ -180,8 +178,8 @@ def _with_nodes(site: Site, size: int) -> Host:
     return cluster.host
 
 
-def _load_ours(site: Site) -> None:
-    archive = images.ours(site.directory)
+def _load_ours(site: Site, *, whole: bool) -> None:
+    archive = images.ours(site.directory, whole=whole)
     with ThreadPoolExecutor() as threads:
         list(threads.map(lambda node: node.load([archive]), nodes_of(site)))
     archive.unlink()

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from jackstay.lab import cgroups, hub, programs
+from jackstay.lab import cgroups, containerd, hub, programs
 from jackstay.lab.errors import LabError
 from jackstay.lab.host import Host
-from jackstay.lab.images import BUSYBOX
 from jackstay.lab.site import Site
 
 NODES = ("n1", "n2")
@@ -69,12 +68,10 @@ class Node:
         host.run("tee", "/proc/sys/net/ipv4/ip_forward", "/proc/sys/net/ipv6/conf/all/forwarding", stdin="1")
         host.run("cp", "--symbolic-link", *_cni_plugins(), "/opt/cni/bin")
         host.write("cni/10-pods.conflist", self._pod_network())
-        host.start("containerd", "containerd", "--config", host.write("containerd.toml", self._containerd(host)))
-        host.await_daemon("containerd", lambda: host.run("ctr", "version"))
+        containerd.start(host)
 
     def load(self, archives: Iterable[Path]) -> None:
-        for archive in archives:
-            self.host.run("ctr", "--namespace=k8s.io", "images", "import", archive)
+        containerd.load(self.host, archives)
 
     def join(self) -> None:
         host, binaries = self.host, programs.kubernetes()
@@ -136,17 +133,6 @@ class Node:
         ipam = {"type": "host-local", "subnet": self.pods, "routes": [{"dst": "0.0.0.0/0"}]}
         bridge = {"type": "bridge", "bridge": "cni0", "isGateway": True, "hairpinMode": True, "ipam": ipam}
         return {"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge]}
-
-    def _containerd(self, host: Host) -> str:
-        return f"""
-            version = 2
-            [plugins."io.containerd.grpc.v1.cri"]
-            sandbox_image = "{BUSYBOX}"
-            restrict_oom_score_adj = true
-            disable_apparmor = true
-            cni.conf_dir = "{host.directory}/cni"
-            cni.bin_dir = "/opt/cni/bin"
-        """
 
     def _bird(self) -> str:
         """As docs/gateway.md advises: export the routes that lead to a gateway's bridge."""
