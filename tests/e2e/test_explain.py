@@ -12,6 +12,7 @@ from jackstay.lab import hub, until, wait_for
 from jackstay.ops.explain import explain, kind_named
 from jackstay.ops.survey import Survey
 from tests.support.processes import JACKSTAY
+from tests.support.web import gateway
 
 pytestmark = pytest.mark.usefixtures("examples")
 
@@ -120,6 +121,16 @@ async def test_the_pool_runs_out(lab, diagnosis):
         lab.apply(LATE_CLAIM)
         await diagnosis("ipaddressclaim/late", "claim", "nothing free")
     await diagnosis("ipaddressclaim/late", None, "")
+
+
+async def test_a_quota_leaves_no_room_for_the_proxy(lab, diagnosis, namespace):
+    where = f"--namespace={namespace}"
+    lab.kubectl("create", where, "quota", "tight", "--hard=count/deployments.apps=0")
+    wait_for(lambda: lab.get("quota/tight", namespace=namespace)["status"].get("used"))
+    lab.apply(gateway(), namespace=namespace)
+    await diagnosis(f"{namespace}:gateway/gw", "proxy", "exceeded quota")
+    wait_for(lambda: "exceeded quota" in json.dumps(lab.get("gateway/gw", namespace=namespace)["status"]))
+    lab.kubectl("delete", where, "gateway/gw")
 
 
 async def test_the_network_names_an_interface_that_the_node_lacks(lab, diagnosis):

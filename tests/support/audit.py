@@ -7,7 +7,8 @@ def ours(entries):
 
 def refusals(entries):
     statuses = (entry["responseStatus"] for entry in ours(entries))
-    return [each["message"] for each in statuses if each["code"] == 403 and "being terminated" not in each["message"]]
+    forbidden = (each["message"] for each in statuses if each["code"] == 403)
+    return [each for each in forbidden if "being terminated" not in each and "exceeded quota" not in each]
 
 
 def refusals_but_for_removal(audit):

@@ -42,6 +42,8 @@ class Standing(NamedTuple):
             reason = "AddressNotUsable" if front.addresses else "AddressNotAssigned"
             return cls(Fault(reason, accepted.message) if accepted else Fault("Pending", "it has no address yet"))
         fault = next((Fault("Pending", each.message) for each in failing if each.type != "Accepted"), None)
+        if fault and accepted and accepted.reason != "PortUnavailable":  # That is for the listeners to tell.
+            fault = Fault("Pending", f"{fault.message}; {accepted.message}")
         if unmet := [each for each in front.addresses if each not in state.addresses]:
             fault = Fault("AddressNotUsable", f"it cannot have {unmet[0]}, and keeps {', '.join(state.addresses)}")
         elif not current:

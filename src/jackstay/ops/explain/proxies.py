@@ -39,6 +39,9 @@ async def behind(survey: Survey, proxy: GWProxy) -> Chain:
                 yield link
         yield await _why_not_serving(survey, proxy, pods[0])
         return
+    elif (accepted := conditions.get("Accepted")) and accepted.reason == "ReconcileError":
+        yield judged("proxy", proxy, accepted)
+        return
     else:
         deployment = await survey.get(Deployment, Key(proxy.namespace, workload_name(proxy)))
         failure = conditions_in(deployment.status).get("ReplicaFailure") if deployment else None
