@@ -76,6 +76,23 @@ def test_port_80_serves_before_the_certificate_and_logs_and_the_proxy_protocol_n
     assert (entry["path"], entry["client"].partition(":")[0]) == ("/page", "10.77.0.1")
 
 
+def test_a_gateway_that_is_made_again_serves_though_its_forerunners_secret_stays(lab, namespace):
+    def hold(finalizers):
+        lab.kubectl("patch", where, secret, "--type=merge", "-p", json.dumps({"metadata": {"finalizers": finalizers}}))
+
+    where = f"--namespace={namespace}"
+    lab.apply(gateway(), namespace=namespace)
+    secret = wait_for(lambda: lab.kubectl("get", where, "secrets", "--output=name").strip())
+    hold(["example.com/as-if-the-collector-missed-it"])
+    try:
+        lab.kubectl("delete", where, "gateway/gw")
+        lab.apply(gateway(), namespace=namespace)
+        address = address_of(lab, namespace)
+        wait_for(lambda: get(lab, address) == 404)
+    finally:
+        hold(None)
+
+
 def test_gateways_share_a_nodes_own_address_by_port_and_the_node_keeps_the_rest(lab, namespace, class_of):
     visitor, _ = lab.internet().plain_host(namespace)
     node, name = lab.node("n1"), class_of(announce="node", node="n1", **{"public-pool": {"pool": NODE}})

@@ -5,10 +5,14 @@ import json
 
 import pytest
 
-from jackstay.gateway import GWEndpointSlice, GWProxy, GWRoute
+from jackstay.gateway import GWEndpointSlice, GWProxy, GWRoute, ServicePrefix
+from jackstay.gateway.api import OWNING_GROUP, LoadBalancer
+from jackstay.gateway.manager import credentials
 from jackstay.gateway.manager.attachments import Attachment
+from jackstay.gateway.manager.balancers import proxy_of
 from jackstay.gateway.resolver.kinds import Gateway, GatewayClass
-from jackstay.kube.core import Deployment
+from jackstay.kube import Key
+from jackstay.kube.core import Deployment, Secret
 from tests.support import web
 from tests.support.gateway import Tenant
 from tests.support.objects import build, condition, gone, no_garbage_collection, once, settled
@@ -157,3 +161,36 @@ async def test_a_gateway_that_is_made_again_does_not_wait_for_its_forerunners_pr
             await client.delete(second)
             await gone(client, proxy)
     await client.delete(ours)
+
+
+async def test_a_balancer_or_a_prefix_that_is_made_again_has_children_of_its_own(control_plane, client, tenant):
+    await tenant.set_up()
+    in_group = {"labels": {OWNING_GROUP: "group"}}
+    stated = build(LoadBalancer, tenant.namespace, "old", metadata=in_group, spec={"public-ports": [{"port": 80}]})
+    unused = {"network-attachment": True, "public-pool": {"pool": f"{tenant.net}200"}}
+    prefix = build(ServicePrefix, "epic", f"{tenant.namespace}-unused", spec=unused)
+    children = (build(GWProxy, *proxy_of(stated), spec={}), Attachment.named(prefix.key))
+    async with tenant.running():
+        with no_garbage_collection(control_plane):
+            for parent, child in zip((stated, prefix), children, strict=True):
+                for _ in range(2):
+                    made = await client.create(parent)
+                    await once(client, child, lambda found, made=made: found.controller == made.as_owner())
+                    await client.delete(made)
+                    await gone(client, made)
+
+
+async def test_a_new_authority_replaces_the_pods_since_envoy_reads_its_certificates_once(client, tenant):
+    def mounted(deployment):
+        (volume,) = deployment.spec["template"]["spec"]["volumes"]
+        return Key(tenant.namespace, volume["secret"]["secretName"])
+
+    await tenant.set_up()
+    await tenant.proxy("shop")
+    async with tenant.running() as part:
+        first = await once(client, build(Deployment, tenant.namespace, "gateway-shop"), bool)
+    await client.delete(authority := await client.get(Secret, Key(part.cluster.namespace, credentials.SECRET)))
+    async with tenant.running():
+        second = await once(client, first, lambda found: mounted(found) != mounted(first))
+    trusted = (await client.get(Secret, mounted(second))).data["ca.crt"]
+    assert trusted == (await client.get(Secret, authority.key)).data["tls.crt"] != authority.data["tls.crt"]

@@ -70,7 +70,8 @@
 {{- end }}
 
 {{- if and .Values.gateway.enabled .Values.gateway.networkAttachments }}
-  {{- $rules := "- {apiGroups: [k8s.cni.cncf.io], resources: [network-attachment-definitions], verbs: [get, create, patch]}" }}
+  {{- /* To give one a new owner takes the right to delete it. */}}
+  {{- $rules := "- {apiGroups: [k8s.cni.cncf.io], resources: [network-attachment-definitions], verbs: [get, create, patch, delete]}" }}
   {{- include "jackstay.role" (dict "root" $ "name" "jackstay-attachments" "namespace" "epic" "rules" $rules) }}
 {{- end }}
 

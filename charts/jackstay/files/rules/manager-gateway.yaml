@@ -21,7 +21,7 @@
 - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}
 # Each gateway's certificate is a Secret in its own namespace.
-- {apiGroups: [""], resources: [secrets], verbs: [list, watch, create, patch]}
+- {apiGroups: [""], resources: [secrets], verbs: [list, watch, create]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 # To retire EPIC's proxy pods, and take its finalizer off them.
 - {apiGroups: [operator.marin3r.3scale.net], resources: [envoydeployments], verbs: [get, delete]}

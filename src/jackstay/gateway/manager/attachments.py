@@ -5,6 +5,7 @@ import json
 from jackstay.gateway.api import HOME, ServicePrefix
 from jackstay.gateway.tunnel.datapath import MTU
 from jackstay.kube import Api, Part, Resource
+from jackstay.kube.model import as_json
 
 
 class Attachment(Resource):
@@ -25,6 +26,8 @@ def keep_attachments(part: Part) -> None:
         spec = {"config": json.dumps(config | {"plugins": [plugin | {"ipam": {"type": "static"}}]})}
         if not (found := await cluster.get(Attachment, prefix.key)):
             await cluster.create(Attachment(metadata=prefix.child(prefix.name), spec=spec))
+        elif prefix.is_heir_to(found):
+            await cluster.patch(found, {"metadata": {"ownerReferences": [as_json(prefix.as_owner())]}, "spec": spec})
         elif found.controller == prefix.as_owner() and found.spec != spec:
             await cluster.patch(found, {"spec": spec})
 

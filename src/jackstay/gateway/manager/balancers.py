@@ -41,13 +41,17 @@ class BalancerReconciler:
     async def _reconcile(self, balancer: LoadBalancer) -> None:
         if balancer.deleting:
             return
+        if (found := self._graph.proxies.get(proxy_of(balancer))) and balancer.is_heir_to(found):
+            if not found.deleting:
+                await self._cluster.delete(found)
+            return
         proxy = await self._ensure_proxy(balancer)
         endpoints = [each for each in self._endpoints_of[balancer.key] if not each.deleting and not self._fault(each)]
         wanted = list(_routes_and_slices(balancer, proxy, endpoints))
         for each in wanted:
             await self._cluster.ensure(each)
         for children in self._children:
-            for child in children[balancer.metadata.uid]:
+            for child in children[balancer.key]:
                 if not any((type(each), each.name) == (type(child), child.name) for each in wanted):
                     await self._cluster.delete(child)
 
@@ -145,8 +149,9 @@ def _balancer_of(endpoint: RemoteEndpoint) -> Key:
     return Key(endpoint.namespace, endpoint.metadata.labels.get(OWNING_BALANCER, ""))
 
 
-def _controller_of(child: Resource) -> list[str]:
-    return [child.controller.uid] if child.controller else []
+def _controller_of(child: Resource) -> list[Key]:
+    """By name, so that a balancer also clears away what an earlier one of that name has left."""
+    return [Key(child.namespace, owner.name)] if (owner := child.controller) and owner.is_a(LoadBalancer) else []
 
 
 def _digest(*values: object) -> str:

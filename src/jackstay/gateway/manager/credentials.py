@@ -4,6 +4,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from jackstay.gateway.api import GWProxy
+from jackstay.gateway.envoy.snapshot import digest
 from jackstay.gateway.model.workloads import GATEWAY, labels_of, workload_name
 from jackstay.kube import AlreadyExists, Cluster, Key
 from jackstay.kube.certificates import Keypair, authority, issue
@@ -11,7 +12,7 @@ from jackstay.kube.core import Secret
 
 SECRET = "jackstay-xds"
 
-# Envoy reads its bootstrap certificate only once. What it may read ends with its gateway, whose UID it names.
+# What a certificate may read ends with its gateway, whose UID it names.
 _LIFETIME = timedelta(days=30 * 365)
 
 
@@ -27,15 +28,20 @@ class Credentials:
         issuer = await self._issuer()
         return issue(issuer, [host], _LIFETIME), issuer.certificate
 
-    async def secret_for(self, proxy: GWProxy) -> Secret | None:
-        """Return the Secret to store for the proxy's pods, unless they have a good one."""
-        issuer, name = await self._issuer(), workload_name(proxy)
-        stored = self.secrets.get(Key(proxy.namespace, name))
-        if stored and stored.controller == proxy.as_owner() and stored.data.get("ca.crt") == issuer.certificate:
-            return None
-        own = issue(issuer, [identity_of(proxy)], _LIFETIME, client=True)
-        data = {"ca.crt": issuer.certificate, "tls.crt": own.certificate, "tls.key": own.key}
-        return Secret(metadata=proxy.child(name, labels=labels_of(proxy)), type="kubernetes.io/tls", data=data)
+    async def ensure(self, proxy: GWProxy) -> str:
+        """Return the name of the Secret for the proxy's pods.
+
+        Envoy reads it only once, so another gateway or another authority means another name, which replaces the pods.
+        """
+        issuer = await self._issuer()
+        name = f"{workload_name(proxy)}-{digest(identity_of(proxy).encode() + issuer.certificate)}"
+        if not self.secrets.get(Key(proxy.namespace, name)):
+            own = issue(issuer, [identity_of(proxy)], _LIFETIME, client=True)
+            data = {"ca.crt": issuer.certificate, "tls.crt": own.certificate, "tls.key": own.key}
+            secret = Secret(metadata=proxy.child(name, labels=labels_of(proxy)), type="kubernetes.io/tls", data=data)
+            with suppress(AlreadyExists):  # We made it, and the answer was lost.
+                await self._cluster.create(secret)
+        return name
 
     async def _issuer(self) -> Keypair:
         while not self._authority:

@@ -8,7 +8,7 @@ from jackstay.kube import Json
 from jackstay.kube.core import Deployment
 
 
-def deployment_of(proxy: GWProxy, image: str, settings: Settings) -> Deployment:
+def deployment_of(proxy: GWProxy, image: str, secret: str, settings: Settings) -> Deployment:
     config = bootstrap(
         f"{proxy.namespace}.{proxy.name}",
         {"namespace": proxy.namespace, "pod": "$(POD)"},
@@ -50,7 +50,7 @@ def deployment_of(proxy: GWProxy, image: str, settings: Settings) -> Deployment:
     affinity: Json = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
     pod = {
         "containers": [envoy],
-        "volumes": [{"name": "certificates", "secret": {"secretName": workload_name(proxy)}}],
+        "volumes": [{"name": "certificates", "secret": {"secretName": secret}}],
         "readinessGates": [{"conditionType": PLUGGED}],
         "affinity": affinity,
         "nodeSelector": dict(settings.node_selector),

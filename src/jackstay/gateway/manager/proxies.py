@@ -138,9 +138,8 @@ class ProxyReconciler:
         image = (
             parents.group.spec.envoy_image or (singleton and singleton.spec.envoy_image) or self._settings.envoy_image
         )
-        if secret := await self._credentials.secret_for(proxy):
-            await self._cluster.apply(secret)
-        await self._cluster.ensure(deployment_of(proxy, image, self._settings))
+        secret = await self._credentials.ensure(proxy)
+        await self._cluster.ensure(deployment_of(proxy, image, secret, self._settings))
         await self._services.ensure(proxy, parents.prefix, listening.listeners)
         if singleton and singleton.status.current_tunnel_id < self._planner.last_id:
             # EPIC goes on from this counter, if it is ever put back.
