@@ -2,12 +2,13 @@
 
 import asyncio
 import json
+from datetime import timedelta
 
 import pytest
 
 from jackstay.gateway import GWEndpointSlice, GWProxy, GWRoute, ServicePrefix
 from jackstay.gateway.api import OWNING_GROUP, LoadBalancer
-from jackstay.gateway.manager import credentials
+from jackstay.gateway.manager import credentials, deletions
 from jackstay.gateway.manager.attachments import Attachment
 from jackstay.gateway.manager.balancers import proxy_of
 from jackstay.gateway.resolver.kinds import Gateway, GatewayClass
@@ -178,6 +179,19 @@ async def test_a_balancer_or_a_prefix_that_is_made_again_has_children_of_its_own
                     await once(client, child, lambda found, made=made: found.controller == made.as_owner())
                     await client.delete(made)
                     await gone(client, made)
+
+
+async def test_a_deletion_that_the_collector_overlooks_ends_all_the_same(control_plane, client, tenant, monkeypatch):
+    monkeypatch.setattr(deletions, "PATIENCE", timedelta(seconds=2))
+    await tenant.set_up()
+    async with tenant.running():
+        with no_garbage_collection(control_plane):
+            proxy = await tenant.proxy("shop")
+            deployment = await once(client, build(Deployment, tenant.namespace, "gateway-shop"), bool)
+            await client.delete(proxy)
+            await gone(client, proxy)
+            again = await tenant.proxy("shop")
+            await once(client, deployment, lambda found: not found.deleting and found.controller == again.as_owner())
 
 
 async def test_a_new_authority_replaces_the_pods_since_envoy_reads_its_certificates_once(client, tenant):

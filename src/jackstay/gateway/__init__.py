@@ -23,9 +23,11 @@ def setup(part: Part, settings: Settings | None = None) -> None:
     """Add the cluster-wide controllers to a part, and the xDS server, which runs on every replica."""
     # Each half imports its own: Envoy's messages alone take 20 MiB.
     from jackstay.gateway.admission import Admission
+    from jackstay.gateway.api import LoadBalancer
     from jackstay.gateway.manager.attachments import keep_attachments
     from jackstay.gateway.manager.balancers import BalancerReconciler
     from jackstay.gateway.manager.credentials import Credentials
+    from jackstay.gateway.manager.deletions import end_overdue_deletions
     from jackstay.gateway.manager.leftovers import clear_leftovers
     from jackstay.gateway.manager.projection import Projection
     from jackstay.gateway.manager.proxies import ProxyReconciler
@@ -48,6 +50,7 @@ def setup(part: Part, settings: Settings | None = None) -> None:
     Admission(part.replica, part.webhooks)
     keep_attachments(part)
     clear_leftovers(part)
+    end_overdue_deletions(part, workloads.deployments, part.cluster.cache(LoadBalancer))
     if settings.gateway_api:
         from jackstay.gateway.manager.local import LocalGateways
 
