@@ -106,9 +106,10 @@ class LocalGateways:
             self._wanted(front)
         except Blocked as error:
             return Standing(Fault.of(error))
-        other = self._proxies.get(proxy_key(front.ref))
-        waits = f"the GWProxy {other.name}, whose name it needs, is another's" if other else "it has no address yet"
-        return Standing(Fault("Pending", waits))
+        if not (other := self._proxies.get(proxy_key(front.ref))):
+            return Standing(Fault("Pending", "it has no address yet"))
+        why = "is still being deleted" if other.deleting else "is another's"
+        return Standing(Fault("Pending", f"the GWProxy {other.name}, whose name it needs, {why}"))
 
     def refusal_of(self, route: Resolved) -> Fault | None:
         return None
