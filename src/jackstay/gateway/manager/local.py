@@ -264,8 +264,10 @@ class LocalGateways:
         if old and not new:  # Another may have waited for its name or its address.
             self._listeners = {ref: each for ref, each in self._listeners.items() if proxy_key(ref) != old.key}
             self._wake_all()
-        elif new and (front := self._front_of(new)):
-            self._reporter.wake(front.ref)
+        elif new and (owner := new.controller):  # By name, since an heir's status tells of its forerunner's proxy.
+            ref = Ref(owner.kind, new.namespace, owner.name)
+            if self._resolver.fronts.get(ref):
+                self._reporter.wake(ref)
 
     def _prefix_changed(self, old: ServicePrefix | None, new: ServicePrefix | None) -> None:
         if (old and old.spec) != (new and new.spec):
