@@ -7,16 +7,18 @@ from datetime import timedelta
 import pytest
 
 from jackstay.gateway import GWEndpointSlice, GWProxy, GWRoute, ServicePrefix
-from jackstay.gateway.api import OWNING_GROUP, LoadBalancer
+from jackstay.gateway.api import OWNING_GROUP, LoadBalancer, RouteSpec
 from jackstay.gateway.manager import credentials, deletions
 from jackstay.gateway.manager.attachments import Attachment
 from jackstay.gateway.manager.balancers import proxy_of
 from jackstay.gateway.resolver.kinds import Gateway, GatewayClass
 from jackstay.kube import Key
-from jackstay.kube.core import Deployment, Secret
+from jackstay.kube.core import Deployment, Namespace, Secret
 from tests.support import web
 from tests.support.gateway import Tenant
 from tests.support.objects import build, condition, gone, no_garbage_collection, once, settled
+
+HOLD = "example.com/hold"
 
 
 @pytest.fixture
@@ -154,10 +156,12 @@ async def test_a_gateway_that_is_made_again_does_not_wait_for_its_forerunners_pr
     )
     async with tenant.running(gateway_api=True):
         first = await client.create(stated)
-        await once(client, proxy, lambda found: found.status.public)
+        held = await client.add_finalizer(await once(client, proxy, lambda found: found.status.public), HOLD)
         with no_garbage_collection(control_plane):
             await client.delete(first)
             second = await client.create(stated)
+            await once(client, second, lambda found: "is still being deleted" in json.dumps(found.status))
+            await client.remove_finalizer(held, HOLD)
             await once(client, proxy, lambda found: found.controller == second.as_owner() and found.status.public)
             await client.delete(second)
             await gone(client, proxy)
@@ -179,6 +183,32 @@ async def test_a_balancer_or_a_prefix_that_is_made_again_has_children_of_its_own
                     await once(client, child, lambda found, made=made: found.controller == made.as_owner())
                     await client.delete(made)
                     await gone(client, made)
+
+
+async def test_a_prefix_that_takes_over_an_attachment_leaves_it_its_other_owners(control_plane, client, tenant):
+    await tenant.set_up(**{"network-attachment": True})
+    other = (await client.get(Namespace, Key("", "epic"))).as_owner(controller=False)
+    owners = (tenant.prefix.as_owner().replace(uid="earlier"), other)
+    metadata = tenant.prefix.child(tenant.prefix.name).replace(owner_references=owners)
+    with no_garbage_collection(control_plane):
+        left = await client.create(Attachment(metadata=metadata, spec={"config": "{}"}))
+        async with tenant.running():
+            taken = await once(client, left, lambda found: found.controller == tenant.prefix.as_owner())
+    assert taken.metadata.owner_references == (tenant.prefix.as_owner(), other)
+    assert json.loads(taken.spec["config"])["name"] == tenant.prefix.name
+
+
+async def test_a_balancer_removes_the_routes_that_its_forerunner_left(control_plane, client, tenant):
+    await tenant.set_up()
+    in_group = {"labels": {OWNING_GROUP: "group"}}
+    stated = build(LoadBalancer, tenant.namespace, "old", metadata=in_group, spec={"public-ports": [{"port": 80}]})
+    with no_garbage_collection(control_plane):
+        first = await client.create(stated)
+        left = await client.create(GWRoute(metadata=first.child("left"), spec=RouteSpec()))
+        await client.delete(first)
+        await client.create(stated)
+        async with tenant.running():
+            await gone(client, left)
 
 
 async def test_a_deletion_that_the_collector_overlooks_ends_all_the_same(control_plane, client, tenant, monkeypatch):

@@ -5,7 +5,6 @@ import json
 from jackstay.gateway.api import HOME, ServicePrefix
 from jackstay.gateway.tunnel.datapath import MTU
 from jackstay.kube import Api, Part, Resource
-from jackstay.kube.model import as_json
 
 
 class Attachment(Resource):
@@ -26,10 +25,10 @@ def keep_attachments(part: Part) -> None:
         spec = {"config": json.dumps(config | {"plugins": [plugin | {"ipam": {"type": "static"}}]})}
         if not (found := await cluster.get(Attachment, prefix.key)):
             await cluster.create(Attachment(metadata=prefix.child(prefix.name), spec=spec))
-        elif prefix.is_heir_to(found):
-            await cluster.patch(found, {"metadata": {"ownerReferences": [as_json(prefix.as_owner())]}, "spec": spec})
-        elif found.controller == prefix.as_owner() and found.spec != spec:
-            await cluster.patch(found, {"spec": spec})
+        elif found.controller == prefix.as_owner() or prefix.is_heir_to(found):
+            owners = tuple(prefix.as_owner() if each.controller else each for each in found.metadata.owner_references)
+            metadata = found.metadata.replace(owner_references=owners)
+            await cluster.change(found, found.replace(metadata=metadata, spec=spec))
 
     controller = part.control(ServicePrefix, ensure, name="prefix-attachments", workers=1)
     controller.only(lambda prefix: prefix.spec.network_attachment and prefix.namespace == HOME and not prefix.deleting)
